@@ -21,6 +21,8 @@ enum class ErrorKind : uint8_t {
   kRuntime,
   kNotImplemented,
   kCapture,  // right in eager mode, but no graph can express it
+  kPath,     // a file is missing, or cannot be read or written
+  kFormat,   // a file is damaged or foreign, or does not fit another
 };
 
 class Error : public std::exception {

@@ -7,6 +7,8 @@ namespace {
 PyObject* dtype_error = nullptr;
 PyObject* out_of_range_error = nullptr;
 PyObject* capture_error = nullptr;
+PyObject* path_error = nullptr;
+PyObject* format_error = nullptr;
 
 PyObject* exception_type(ErrorKind kind) {
   switch (kind) {
@@ -22,6 +24,10 @@ PyObject* exception_type(ErrorKind kind) {
       return PyExc_NotImplementedError;
     case ErrorKind::kCapture:
       return capture_error;
+    case ErrorKind::kPath:
+      return path_error;
+    case ErrorKind::kFormat:
+      return format_error;
     case ErrorKind::kRuntime:
       break;
   }
@@ -43,7 +49,8 @@ void set_python_error() noexcept {
   try {
     throw;
   } catch (const Error& error) {
-    PyErr_SetString(exception_type(error.kind()), error.what());
+    // A message may quote names from a file, which need not be UTF-8.
+    PyErr_Format(exception_type(error.kind()), "%s", error.what());
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::bad_alloc&) {
@@ -65,6 +72,13 @@ void bind_errors(nb::module_& module) {
   capture_error = add_exception(module, "CaptureError",
                                 "The code is right in eager mode, but no graph can express it.",
                                 nb::make_tuple(nb::handle(PyExc_RuntimeError)));
+  const nb::handle runtime_error = PyExc_RuntimeError;
+  path_error =
+      add_exception(module, "PathError", "A file is missing, or cannot be read or written.",
+                    nb::make_tuple(nb::handle(PyExc_OSError), value_error, runtime_error));
+  format_error =
+      add_exception(module, "FormatError", "A file is damaged or foreign, or does not fit another.",
+                    nb::make_tuple(value_error, runtime_error));
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

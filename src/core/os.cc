@@ -1,5 +1,6 @@
 #include "core/os.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -134,6 +135,14 @@ void wake(const std::atomic<uint32_t>& word) {
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);
+}
+
+bool sync_to_disk(const char* path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool is_done = fsync(file) == 0;
+  close(file);
+  return is_done;
 }
 
 const char* environment_text(const char* name) {

@@ -33,6 +33,9 @@ void wake(const std::atomic<uint32_t>& word);
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
+// Waits until a file's contents, or a folder's entries, are on the disk. False if that fails.
+bool sync_to_disk(const char* path);
+
 // Null when the variable is unset or empty.
 const char* environment_text(const char* name);
 // Raises unless the variable, where set, is a whole number from `least` to `most`.

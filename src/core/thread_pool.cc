@@ -23,6 +23,7 @@ constexpr auto kSpinTime = std::chrono::microseconds(1000);
 constexpr int kSpinsPerYield = 256;
 
 thread_local bool in_region = false;
+thread_local int thread_limit = kMaxThreads;
 
 void pause() {
 #if defined(__x86_64__)
@@ -115,7 +116,8 @@ class Pool {
   }
 
   void run(int parts, const Job& job) {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return run_alone(parts, job);
     while (std::cmp_less(mailboxes_.size() + 1, parts)) add_worker();
     for (int part = 1; part < parts; ++part) mailboxes_[part - 1]->post(job, part);
     std::exception_ptr error;
@@ -134,6 +136,18 @@ class Pool {
   }
 
  private:
+  // While the workers serve another caller. The parts are the same, and so are the bits.
+  static void run_alone(int parts, const Job& job) {
+    in_region = true;
+    try {
+      for (int part = 0; part < parts; ++part) job(part);
+    } catch (...) {
+      in_region = false;
+      throw;
+    }
+    in_region = false;
+  }
+
   // If the system refuses a thread, callers run that mailbox's parts themselves.
   void add_worker() {
     mailboxes_.push_back(std::make_unique<Mailbox>());
@@ -162,7 +176,15 @@ std::atomic<int>& thread_count() {
 
 }  // namespace
 
-int num_threads() { return in_region ? 1 : thread_count().load(std::memory_order_relaxed); }
+int num_threads() {
+  return in_region ? 1 : std::min(thread_limit, thread_count().load(std::memory_order_relaxed));
+}
+
+ThreadLimit::ThreadLimit(int count) : outer_(thread_limit) {
+  if (count > 0) thread_limit = std::min(thread_limit, count);
+}
+
+ThreadLimit::~ThreadLimit() { thread_limit = outer_; }
 
 void set_num_threads(int count) {
   require(count >= 1 && count <= kMaxThreads, "the thread count must be from 1 to {}, not {}",

@@ -14,6 +14,18 @@ inline constexpr int kMaxThreads = 1024;
 int num_threads();
 void set_num_threads(int count);
 
+// Caps num_threads() on this thread while it lives. 0 sets no cap.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int outer_;
+};
+
 // Splits [0, count) into at most num_threads() contiguous ranges of about `grain` or more. The
 // ranges depend only on the arguments and the thread count. They may run one after another, so a
 // body must not wait for another. An exception from a body is rethrown here.

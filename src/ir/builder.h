@@ -24,6 +24,8 @@ class Builder : public Tracer {
   Var* var_for(const Tensor& tensor);
   // The arguments of the call that a node stands for.
   ValueList values_of(const Node& node);
+  // The integers in `x`, if they follow from constants and sizes alone.
+  std::optional<Dims> known_sizes(const Tensor& x);
   Block& block() const { return *block_; }
   Node* insert(std::unique_ptr<Node> node);
 

@@ -114,6 +114,8 @@ std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
   return part;
 }
 
+std::optional<Dims> Builder::known_sizes(const Tensor& x) { return derived_sizes(var_for(x), 0); }
+
 Dims Builder::sizes_of(Var* var) {
   if (std::optional<Dims> sizes = derived_sizes(var, 0)) return *sizes;
   const Tensor list = flatten(tensor_for(var));

@@ -17,7 +17,9 @@ LAYERS = [
     "ir",
     "rewrite",
     "codegen",
+    "formats",
     "runtime",
+    "api",
     "bindings",
 ]
 
