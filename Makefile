@@ -7,11 +7,14 @@ WERROR ?= OFF
 BIN := .venv/bin
 BUILD := build/native
 PEERS := $(CACHE)/peers
+# Peer environments whose pins conflict with the others'. Each holds the group of its name.
+APART := $(CACHE)/environments
 FASHION_MNIST := /usr/share/datasets/fashion-mnist
 SOURCES := $(shell find CMakeLists.txt cmake include src python -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find include src tests examples -name '*.h' -o -name '*.cc')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export SCULLER_PEER_PYTHON := $(PEERS)/bin/python
+export SCULLER_PADDLE2_PYTHON := $(APART)/paddle2/bin/python
 
 .PHONY: demo test install conformance bench lint format stubs wheel clean
 .DELETE_ON_ERROR:
@@ -26,6 +29,7 @@ test: install .venv/.group-test
 
 install: .venv/.installed
 
+conformance: $(APART)/paddle2/.installed
 conformance: install .venv/.group-test $(PEERS)/.group-paddle $(FASHION_MNIST)
 	$(BIN)/pytest tests/conformance $(ARGS)
 
@@ -80,4 +84,10 @@ $(FASHION_MNIST):
 
 $(PEERS)/.group-%: $(PEERS)/.created pyproject.toml
 	$(PEERS)/bin/pip install --quiet --group $*
+	@touch $@
+
+$(APART)/%/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
+	$(@D)/bin/pip install --quiet --group $*
 	@touch $@

@@ -16,18 +16,27 @@ import pytest
 from processes import SCULLER, TESTS, environment, run
 
 
-@pytest.fixture(scope="session")
-def on_paddle():
-    python = os.environ.get("SCULLER_PEER_PYTHON")
+def on_peer(variable):
+    python = os.environ.get(variable)
     if not python:
         pytest.fail(
-            "set SCULLER_PEER_PYTHON to a Python with real Paddle, or run `make conformance`",
+            f"set {variable} to a Python with real Paddle, or run `make conformance`",
             pytrace=False,
         )
     # Nothing of Sculler is on this path, so `import paddle` cannot give the alias.
     return functools.partial(
         run, os.path.expanduser(python), env=environment(PYTHONPATH=str(TESTS))
     )
+
+
+@pytest.fixture(scope="session")
+def on_paddle():
+    return on_peer("SCULLER_PEER_PYTHON")
+
+
+@pytest.fixture(scope="session")
+def on_paddle_2():
+    return on_peer("SCULLER_PADDLE2_PYTHON")
 
 
 @pytest.fixture(scope="session")
