@@ -15,6 +15,8 @@ CXX_FILES := $(shell find include src tests examples -name '*.h' -o -name '*.cc'
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export SCULLER_PEER_PYTHON := $(PEERS)/bin/python
 export SCULLER_PADDLE2_PYTHON := $(APART)/paddle2/bin/python
+export SCULLER_RUNTIMES_PYTHON := $(APART)/runtimes/bin/python
+export SCULLER_BENCH_MODELS := $(CACHE)/bench_models
 
 .PHONY: demo test install conformance bench lint format stubs wheel clean
 .DELETE_ON_ERROR:
@@ -33,6 +35,7 @@ conformance: $(APART)/paddle2/.installed
 conformance: install .venv/.group-test $(PEERS)/.group-paddle $(FASHION_MNIST)
 	$(BIN)/pytest tests/conformance $(ARGS)
 
+bench: $(APART)/runtimes/.installed
 bench: install $(PEERS)/.group-paddle $(PEERS)/.group-torch
 	$(BIN)/python bench/run.py $(ARGS)
 

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+_RUNTIMES = ("paddle-inference", "onnxruntime", "openvino")
 _KEEP_MEMORY = {
     "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:"
     "glibc.malloc.hugetlb=1",
@@ -21,7 +22,9 @@ class WorkerError(RuntimeError):
 
 
 def interpreter_for(framework: str) -> str:
-    return sys.executable if framework == "sculler" else os.environ["SCULLER_PEER_PYTHON"]
+    if framework == "sculler":
+        return sys.executable
+    return os.environ[f"SCULLER_{'RUNTIMES' if framework in _RUNTIMES else 'PEER'}_PYTHON"]
 
 
 def environment_for(framework: str, threads: int) -> dict[str, str]:
@@ -36,7 +39,7 @@ def environment_for(framework: str, threads: int) -> dict[str, str]:
 class Contender:
     """A worker is stopped between its turns, so its idle threads cannot spin during another's."""
 
-    def __init__(self, name: str, threads: int, compile_cache: str) -> None:
+    def __init__(self, name: str, threads: int, compile_cache: str, worker: str) -> None:
         self.name = name
         self.framework, *options = name.split()
         self.is_peer = self.framework != "sculler"
@@ -47,7 +50,7 @@ class Contender:
         self._process = subprocess.Popen(
             [
                 interpreter_for(self.framework),
-                Path(__file__).with_name("worker.py"),
+                Path(__file__).with_name(worker),
                 str(threads),
                 *name.split(),
             ],

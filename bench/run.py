@@ -1,18 +1,30 @@
 """Times Sculler and its peers, interleaved, and prints Markdown tables. See docs/performance.md."""
 
 import argparse
-import contextlib
 import os
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from contender import Contender, WorkerError, environment_for, interpreter_for
+from inference import bench_first_result, bench_inference
+from inference_models import MODELS
+from racing import (
+    COMPILED,
+    EAGER,
+    best_peer,
+    contenders_for,
+    duration,
+    print_table,
+    race,
+    verdict,
+    verdict_at_most,
+    versions,
+)
 from workloads import (
     CHAIN_TARGET_RATIO,
     COMPILED_MEMORY_LIMIT,
@@ -23,27 +35,6 @@ from workloads import (
     SCALING_LIMIT,
     TRAININGS,
 )
-
-TURN_SECONDS = 0.1
-TRIAL_ROUNDS = 2  # after these, settings that are far behind the best peer stop running
-FAR_BEHIND = 1.6
-EAGER, COMPILED = "sculler", "sculler compiled"
-
-versions: dict[str, str] = {}
-
-
-@contextlib.contextmanager
-def contenders_for(names: Sequence[str], options: argparse.Namespace) -> Iterator[list[Contender]]:
-    with contextlib.ExitStack() as stack:
-        cache = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        contenders = [
-            stack.enter_context(contextlib.closing(Contender(name, options.threads, cache)))
-            for name in names
-            if not set(name.split()) & set(options.skip)
-        ]
-        for contender in contenders:
-            versions[contender.framework] = contender.ask("version")
-        yield contenders
 
 
 def prepared(contenders: Sequence[Contender], work: str) -> list[Contender]:
@@ -66,55 +57,9 @@ def prepared(contenders: Sequence[Contender], work: str) -> list[Contender]:
     return [ours, *able]
 
 
-def race(contenders: Sequence[Contender], rounds: int) -> dict[str, float]:
-    """Each contender's median seconds per call."""
-    times: dict[str, list[float]] = {each.name: [] for each in contenders}
-
-    def is_far_behind(peer: Contender) -> bool:
-        # An eager peer is not dropped for being behind a compiled one: eager rows need it.
-        rivals = [
-            each for each in contenders if each.is_peer and each.is_compiled <= peer.is_compiled
-        ]
-        return min(times[peer.name]) > FAR_BEHIND * min(min(times[each.name]) for each in rivals)
-
-    running = list(contenders)
-    for round in range(rounds):
-        if round == TRIAL_ROUNDS:
-            running = [each for each in running if not (each.is_peer and is_far_behind(each))]
-        for each in running if round % 2 else running[::-1]:
-            times[each.name].append(each.ask("time", TURN_SECONDS))
-    return {name: statistics.median(seconds) for name, seconds in times.items()}
-
-
-def best_peer(figures: dict[str, float], or_compiled: bool = False) -> str:
-    peers = [name for name in figures if name not in (EAGER, COMPILED)]
-    allowed = [name for name in peers if or_compiled or "compiled" not in name.split()]
-    return min(allowed, key=figures.__getitem__)
-
-
 def cold_torch_compile(figures: dict[str, float]) -> str | None:
     """The first contender to call torch.compile, if any could."""
     return next((name for name in figures if name.startswith("torch compiled")), None)
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|")
-    print(flush=True)
-
-
-def verdict(ratio: float, target: float) -> str:
-    return f"{ratio:.2f} ({'meets' if ratio >= target else 'MISSES'} {target})"
-
-
-def verdict_at_most(ratio: float, limit: float) -> str:
-    return f"{ratio:.2f} ({'meets' if ratio <= limit else 'MISSES'} at most {limit})"
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 10:
-        return f"{seconds:.1f} s"
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
 
 
 def bench_products(options: argparse.Namespace) -> None:
@@ -240,7 +185,13 @@ def bench_import(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    others = {"chain": bench_chain, "scaling": bench_scaling, "import": bench_import}
+    others = {
+        "chain": bench_chain,
+        "scaling": bench_scaling,
+        "import": bench_import,
+        "inference": bench_inference,
+        "first-result": bench_first_result,
+    }
     everything = ["gemm", *TRAININGS, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=everything, default=everything)
@@ -250,6 +201,9 @@ def main() -> None:
         choices=["numpy", "paddle", "compiled", "compiled-update"],
         default=[],
         help="leave out the contenders with these words in their names",
+    )
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, default=list(MODELS), help="for inference"
     )
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -1,0 +1,140 @@
+"""Latency of model files against other runtimes, and the time from a process's start to a result."""
+
+import argparse
+import contextlib
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from contender import Contender, WorkerError, environment_for, interpreter_for
+from inference_models import MODELS, SHARED_MODELS, folder_of, program_in
+from racing import EAGER, best_peer, contenders_for, duration, print_table, race, verdict
+
+WORKER = "inference_worker.py"
+MEAN_TARGET_RATIO, LEAST_TARGET_RATIO, FIRST_RESULT_TARGET_RATIO = 1.1, 0.9, 5
+TOLERANCE = 1e-3  # relative to an output's largest value
+FIRST_RESULT_MODELS = ("shufflenetv2", "ppocrv3-det", "ppocr-rec-french", "resnet50")
+
+PEER_TITLES = {
+    "paddle-inference": "Paddle Inference",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
+# A peer's best setting counts.
+#   onednn, old-ir  Paddle's oneDNN kernels; its passes and executor from before PIR
+#   keep-memory     as in workloads.py
+#   unblocked       ONNX Runtime without its blocked layout, which pads the channels
+#   onnx, pdmodel   the file that OpenVINO reads
+#   one-thread      for models too small to share
+PEERS = [
+    "paddle-inference onednn keep-memory",
+    "paddle-inference onednn old-ir keep-memory",
+    "paddle-inference old-ir one-thread keep-memory",
+    "onnxruntime keep-memory",
+    "onnxruntime unblocked keep-memory",
+    "onnxruntime one-thread keep-memory",
+    "openvino onnx keep-memory",
+    "openvino pdmodel keep-memory",
+    "openvino onnx one-thread keep-memory",
+]
+
+
+def available(names: Sequence[str], threads: int) -> list[str]:
+    """Those that can be had, each made the first time that it is wanted."""
+    usable = [name for name in names if not MODELS[name].shared or SHARED_MODELS.is_dir()]
+    if len(usable) < len(names):
+        print(f"Left out, as ../shared/models is absent: {sorted({*names} - {*usable})}\n")
+    if missing := [name for name in usable if not folder_of(name).is_dir()]:
+        script = Path(__file__).with_name("inference_export.py")
+        export = subprocess.run(
+            [interpreter_for("paddle-inference"), script, *missing],
+            env=environment_for("paddle-inference", threads),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if export.returncode != 0:
+            raise SystemExit(f"Paddle could not make the models:\n{export.stderr[-2000:]}")
+    return usable
+
+
+def peers_for(model: str) -> list[str]:
+    is_legacy = program_in(folder_of(model)).suffix == ".pdmodel"
+    peers = [name for name in PEERS if is_legacy or "pdmodel" not in name.split()]
+    return peers if is_legacy else [name for name in peers if "old-ir" not in name.split()]
+
+
+def agreeing(contenders: Sequence[Contender], model: str) -> list[Contender]:
+    """Sculler, which comes first, and the peers that can run the model and give its outputs."""
+    ours, *peers = contenders
+    expected = np.array(ours.ask("prepare", model))
+    able = []
+    for peer in peers:
+        try:
+            outputs = np.array(peer.ask("prepare", model))
+        except WorkerError as failure:
+            print(f"Left out of {model}, as it fails: {failure}\n")
+            continue
+        error = (np.abs(outputs - expected).max(1) / np.abs(expected).max(1)).max()
+        if error < TOLERANCE:
+            able.append(peer)
+        else:
+            print(f"Left out of {model}, as its result differs by {error:.1e}: {peer.name}\n")
+    if not any(peer.framework == "paddle-inference" for peer in able):
+        raise SystemExit(f"{model}: Sculler's result does not agree with Paddle's")
+    return [ours, *able]
+
+
+def best_of(runtime: str, times: dict[str, float]) -> str:
+    own = [seconds for name, seconds in times.items() if name.split()[0] == runtime]
+    return duration(min(own)) if own else "fails"
+
+
+def bench_inference(options: argparse.Namespace) -> None:
+    rows, ratios = [], {}
+    for model in available(options.models, options.threads):
+        with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
+            times = race(agreeing(contenders, model), options.rounds)
+        ratios[model] = times[best_peer(times)] / times[EAGER]
+        shape = "×".join(map(str, MODELS[model].input_shape))  # noqa: RUF001
+        cells = [best_of(runtime, times) for runtime in (EAGER, *PEER_TITLES)]
+        rows.append([model, shape, *cells, f"{ratios[model]:.2f}"])
+    if not rows:
+        return
+    print_table(["Model", "Input", "Sculler", *PEER_TITLES.values(), "Ratio"], rows)
+    worst = min(ratios, key=ratios.__getitem__)
+    print(
+        f"inference, geometric mean: "
+        f"{verdict(statistics.geometric_mean(ratios.values()), MEAN_TARGET_RATIO)}; "
+        f"least, {worst}: {verdict(ratios[worst], LEAST_TARGET_RATIO)}\n"
+    )
+
+
+def seconds_to_first_result(name: str, model: str, threads: int) -> float:
+    start = time.perf_counter()
+    with contextlib.closing(Contender(name, threads, "", WORKER)) as contender:
+        contender.ask("prepare", model)
+        return time.perf_counter() - start
+
+
+def bench_first_result(options: argparse.Namespace) -> None:
+    rows = []
+    wanted = [model for model in FIRST_RESULT_MODELS if model in options.models]
+    for model in available(wanted, options.threads):
+        is_legacy = program_in(folder_of(model)).suffix == ".pdmodel"
+        paddle = ["paddle-inference old-ir" if is_legacy else "paddle-inference"]
+        samples: dict[str, list[float]] = {
+            name: [] for name in (EAGER, *paddle, f"{paddle[0]} onednn")
+        }
+        for _ in range(options.rounds // 2 + 1):
+            for name, seconds in samples.items():
+                seconds.append(seconds_to_first_result(name, model, options.threads))
+        times = {name: statistics.median(seconds) for name, seconds in samples.items()}
+        ours, theirs = times[EAGER], times[best_peer(times)]
+        ratio = verdict(theirs / ours, FIRST_RESULT_TARGET_RATIO)
+        rows.append([model, duration(ours), duration(theirs), ratio])
+    print_table(["From process start to first result", "Sculler", "Paddle", "Ratio"], rows)

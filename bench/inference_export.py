@@ -1,0 +1,121 @@
+"""Fills the folders of the named models, with real Paddle. Usage: inference_export.py MODEL..."""
+
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import paddle
+
+import models_paddle
+from inference_models import MODELS, SHARED_MODELS, Model, folder_of, program_in
+from workloads import normal
+
+ARCHITECTURES = {
+    "resnet50": paddle.vision.models.resnet50,
+    "mobilenetv3": paddle.vision.models.mobilenet_v3_large,
+    "vit-tiny": lambda: models_paddle.vit_tiny(fused_attention=False),
+}
+
+
+def seeded(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Keeps activations near 1, so that no runtime meets subnormal numbers or infinities."""
+    noise = normal(name, shape)
+    if len(shape) > 1:
+        return noise * np.float32((shape[0] if len(shape) == 2 else np.prod(shape[1:])) ** -0.5)
+    is_factor = any(part in name for part in (".w_0", ".w_2", "scale", "variance", "weight"))
+    return np.float32(is_factor) + np.float32(0.1) * noise
+
+
+def weight_shapes(program: Path) -> dict[str, tuple[int, ...]]:
+    if program.suffix == ".json":
+        ops = json.loads(program.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
+        return {op["A"][3]: tuple(op["O"]["TT"]["D"][1]) for op in ops if op["#"] == "p"}
+    description = paddle.base.core.ProgramDesc(program.read_bytes())
+    return {
+        variable.name(): tuple(variable.shape())
+        for variable in description.block(0).all_vars()
+        if variable.persistable() and variable.name() not in ("feed", "fetch")
+    }
+
+
+def weight_record(array: np.ndarray) -> bytes:
+    """A float32 tensor as a weights file holds it. Its description is a protobuf message."""
+    description = bytearray(b"\x08\x05")
+    for size in array.shape:
+        description.append(0x10)
+        while size >= 0x80:
+            description.append(size & 0x7F | 0x80)
+            size >>= 7
+        description.append(size)
+    return struct.pack("<IQIi", 0, 0, 0, len(description)) + description + array.tobytes()
+
+
+def copy_shared(model: Model, folder: Path) -> None:
+    """The program, and all its weights in one file, which is the form that every runtime reads."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(model.shared).parts[0]
+        unpacked = shutil.copytree(SHARED_MODELS / source, Path(scratch, source))
+        unpacked.chmod(0o700)
+        for archive in unpacked.glob("files.tar.xz"):
+            with tarfile.open(archive) as files:
+                files.extractall(unpacked, filter="data")
+        program = Path(scratch, model.shared)
+        shapes = sorted(weight_shapes(program).items())
+        if model.is_seeded:
+            records = [weight_record(seeded(name, shape)) for name, shape in shapes]
+        elif program.suffix:
+            records = [program.with_suffix(".pdiparams").read_bytes()]
+        else:
+            records = [program.with_name(name).read_bytes() for name, _ in shapes]
+        shutil.copyfile(program, folder / f"inference{program.suffix or '.pdmodel'}")
+        (folder / "inference.pdiparams").write_bytes(b"".join(records))
+
+
+def export(name: str, folder: Path) -> None:
+    layer = ARCHITECTURES[name]()
+    layer.eval()
+    for key, tensor in layer.state_dict().items():
+        tensor.set_value(seeded(key, tuple(tensor.shape)))
+    spec = paddle.static.InputSpec(MODELS[name].input_shape, "float32", "x")
+    paddle.jit.save(layer, str(folder / "inference"), [spec])
+
+
+def convert_to_onnx(model: Model, folder: Path) -> None:
+    """With the input's sizes fixed, so that a runtime can fold all that depends on them."""
+    target = folder / "inference.onnx"
+    arguments = f"{str(program_in(folder))!r}, {str(folder / 'inference.pdiparams')!r}"
+    # In a process of its own, since the converter ends the process when it fails.
+    call = f"import paddle2onnx; paddle2onnx.export({arguments}, {str(target)!r}, 17)"
+    subprocess.run([sys.executable, "-c", call], cwd=folder, check=False)
+    if not target.exists():
+        return
+    converted = onnx.load(target)
+    dims = converted.graph.input[0].type.tensor_type.shape.dim
+    for dim, size in zip(dims, model.input_shape, strict=True):
+        dim.dim_value = size
+    del converted.graph.value_info[:]
+    for output in converted.graph.output:
+        for dim in output.type.tensor_type.shape.dim:
+            dim.Clear()
+    onnx.save(converted, target)
+
+
+def main() -> None:
+    for name in sys.argv[1:]:
+        model, folder = MODELS[name], folder_of(name).with_suffix(".partial")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        copy_shared(model, folder) if model.shared else export(name, folder)
+        convert_to_onnx(model, folder)
+        folder.rename(folder_of(name))
+
+
+if __name__ == "__main__":
+    main()

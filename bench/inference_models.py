@@ -1,0 +1,47 @@
+"""The models whose latency is measured, and the folders in which they are kept between runs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+SHARED_MODELS = Path(__file__).parents[2] / "shared" / "models"
+
+
+@dataclass(frozen=True)
+class Model:
+    input_shape: tuple[int, ...]
+    shared: str = ""  # its program in SHARED_MODELS; without one, Paddle exports it
+    is_seeded: bool = False  # the program comes without weights
+
+    def input(self) -> np.ndarray:
+        return np.random.default_rng(0).uniform(-1, 1, self.input_shape).astype(np.float32)
+
+
+_IMAGE = (1, 3, 224, 224)
+# The OCR models' sizes are those that PaddleOCR feeds them, for a 640 x 640 page.
+MODELS = {
+    "fit-a-line": Model((1, 13), "fit-a-line/__model__"),
+    "conv-bn-relu": Model(_IMAGE, "conv-bn-relu/conv_bn_relu.pdmodel"),
+    "shufflenetv2": Model(_IMAGE, "shufflenetv2/model/__model__"),
+    "ppocrv3-det": Model((1, 3, 640, 640), "ppocrv3-det/inference.pdmodel"),
+    "ppocr-cls": Model((1, 3, 48, 192), "ppocr-cls/inference.pdmodel"),
+    "ppocr-rec-french": Model((1, 3, 32, 320), "ppocr-rec-french/inference.pdmodel"),
+    "ppocrv5-det": Model((1, 3, 640, 640), "pir-programs/ppocrv5_mobile_det.json", True),
+    "ppocrv5-rec": Model((1, 3, 48, 320), "pir-programs/ppocrv5_mobile_rec.json", True),
+    "slanet": Model((1, 3, 488, 488), "slanet-program-only/inference.pdmodel", True),
+    "resnet50": Model(_IMAGE),
+    "mobilenetv3": Model(_IMAGE),
+    "vit-tiny": Model(_IMAGE),
+}
+
+
+def folder_of(name: str) -> Path:
+    """Holds inference.pdmodel or inference.json, inference.pdiparams and, if it converts, ONNX."""
+    return Path(os.environ["SCULLER_BENCH_MODELS"], name)
+
+
+def program_in(folder: Path) -> Path:
+    legacy = folder / "inference.pdmodel"
+    return legacy if legacy.exists() else folder / "inference.json"

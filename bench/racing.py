@@ -1,0 +1,78 @@
+"""What the benchmark's sections share: running contenders in turns, and printing the figures."""
+
+import argparse
+import contextlib
+import statistics
+import tempfile
+from collections.abc import Iterator, Sequence
+
+from contender import Contender
+
+TURN_SECONDS = 0.1
+TRIAL_ROUNDS = 2  # after these, settings that are far behind the best peer stop running
+FAR_BEHIND = 1.6
+EAGER, COMPILED = "sculler", "sculler compiled"
+
+versions: dict[str, str] = {}
+
+
+@contextlib.contextmanager
+def contenders_for(
+    names: Sequence[str], options: argparse.Namespace, worker: str = "worker.py"
+) -> Iterator[list[Contender]]:
+    with contextlib.ExitStack() as stack:
+        cache = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        contenders = [
+            stack.enter_context(contextlib.closing(Contender(name, options.threads, cache, worker)))
+            for name in names
+            if not set(name.split()) & set(options.skip)
+        ]
+        for contender in contenders:
+            versions[contender.framework] = contender.ask("version")
+        yield contenders
+
+
+def race(contenders: Sequence[Contender], rounds: int) -> dict[str, float]:
+    """Each contender's median seconds per call."""
+    times: dict[str, list[float]] = {each.name: [] for each in contenders}
+
+    def is_far_behind(peer: Contender) -> bool:
+        # An eager peer is not dropped for being behind a compiled one: eager rows need it.
+        rivals = [
+            each for each in contenders if each.is_peer and each.is_compiled <= peer.is_compiled
+        ]
+        return min(times[peer.name]) > FAR_BEHIND * min(min(times[each.name]) for each in rivals)
+
+    running = list(contenders)
+    for round in range(rounds):
+        if round == TRIAL_ROUNDS:
+            running = [each for each in running if not (each.is_peer and is_far_behind(each))]
+        for each in running if round % 2 else running[::-1]:
+            times[each.name].append(each.ask("time", TURN_SECONDS))
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def best_peer(figures: dict[str, float], or_compiled: bool = False) -> str:
+    peers = [name for name in figures if name not in (EAGER, COMPILED)]
+    allowed = [name for name in peers if or_compiled or "compiled" not in name.split()]
+    return min(allowed, key=figures.__getitem__)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{ratio:.2f} ({'meets' if ratio >= target else 'MISSES'} {target})"
+
+
+def verdict_at_most(ratio: float, limit: float) -> str:
+    return f"{ratio:.2f} ({'meets' if ratio <= limit else 'MISSES'} at most {limit})"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 10:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
