@@ -1,4 +1,4 @@
-"""Latency of model files against other runtimes, and the time from a process's start to a result."""
+"""Latency of model files against other runtimes, and the time from process start to a result."""
 
 import argparse
 import contextlib

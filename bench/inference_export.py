@@ -1,9 +1,9 @@
 """Fills the folders of the named models, with real Paddle. Usage: inference_export.py MODEL..."""
 
 import json
+import multiprocessing
 import shutil
 import struct
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import paddle
+import paddle2onnx
 
 import models_paddle
 from inference_models import MODELS, SHARED_MODELS, Model, folder_of, program_in
@@ -90,10 +91,15 @@ def export(name: str, folder: Path) -> None:
 def convert_to_onnx(model: Model, folder: Path) -> None:
     """With the input's sizes fixed, so that a runtime can fold all that depends on them."""
     target = folder / "inference.onnx"
-    arguments = f"{str(program_in(folder))!r}, {str(folder / 'inference.pdiparams')!r}"
     # In a process of its own, since the converter ends the process when it fails.
-    call = f"import paddle2onnx; paddle2onnx.export({arguments}, {str(target)!r}, 17)"
-    subprocess.run([sys.executable, "-c", call], cwd=folder, check=False)
+    converter = multiprocessing.get_context("fork").Process(
+        target=paddle2onnx.export,
+        args=(str(program_in(folder)), str(folder / "inference.pdiparams"), str(target), 17),
+        # Its default optimizer installs packages as it runs.
+        kwargs={"optimize_tool": "onnxoptimizer"},
+    )
+    converter.start()
+    converter.join()
     if not target.exists():
         return
     converted = onnx.load(target)
