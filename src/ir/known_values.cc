@@ -57,7 +57,88 @@ Arithmetic arithmetic_of(const std::string& op) {
   if (op == "multiply") return [](Dim a, Dim b) { return a * b; };
   if (op == "floor_divide") return [](Dim a, Dim b) { return a / b; };
   if (op == "remainder") return [](Dim a, Dim b) { return a % b; };
+  if (op == "minimum") return [](Dim a, Dim b) { return min(a, b); };
+  if (op == "maximum") return [](Dim a, Dim b) { return max(a, b); };
   return nullptr;
+}
+
+// In what follows, an element that cannot be told is Dim::unknown().
+bool is_whole(const Dims& sizes) { return !sizes.contains(Dim::unknown()); }
+
+Dims elements_of(const Tensor& value) {
+  Dims sizes;
+  for (int64_t i = 0; i < value.numel(); ++i) {
+    sizes.push_back(
+        Scalar::load(value.bytes() + i * item_size(value.dtype()), value.dtype()).to_dim());
+  }
+  return sizes;
+}
+
+Dims combined(Arithmetic arithmetic, const Dims& a, const Dims& b, int64_t count) {
+  Dims sizes;
+  for (int64_t i = 0; i < count; ++i) {
+    const Dim x = a[a.size() == 1 ? 0 : i], y = b[b.size() == 1 ? 0 : i];
+    sizes.push_back(is_whole({x, y}) ? arithmetic(x, y) : Dim::unknown());
+  }
+  return sizes;
+}
+
+Dims picked(const Dims& sizes, const Dims& positions) {
+  Dims part;
+  for (const Dim position : positions) {
+    const bool is_inside =
+        position.is_int() && position.value() >= -sizes.size() && position.value() < sizes.size();
+    part.push_back(is_inside ? sizes[(position % sizes.size()).value()] : Dim::unknown());
+  }
+  return part;
+}
+
+std::optional<Dims> sliced(const Node& node, const Dims& sizes) {
+  using Bound = std::optional<Dim>;
+  const auto step = node.attribute("step").as<int64_t>();
+  const SliceRange range(sizes.size(), node.attribute("start").as<Bound>(),
+                         node.attribute("stop").as<Bound>(), step);
+  if (!range.first.is_int() || !range.count.is_int()) return std::nullopt;
+  Dims positions;
+  for (int64_t i = 0; i < range.count.value(); ++i) positions.push_back(range.first + i * step);
+  return picked(sizes, positions);
+}
+
+// The elements of the node's result, from those of its operands.
+std::optional<Dims> follow(const Node& node, int64_t count, FunctionRef<Dims(int)> operand) {
+  const std::string& op = node.op().name();
+  if (op == "stack" || op == "concat" || op == "cast" || op == "clone" || op == "detach" ||
+      op == "reshape" || op == "flatten" || op == "squeeze" || op == "unsqueeze") {
+    Dims sizes;
+    for (int slot = 0; slot < node.operands().size(); ++slot) {
+      const Dims part = operand(slot);
+      sizes.append(part.begin(), part.end());
+    }
+    return sizes;
+  }
+  if (const Arithmetic arithmetic = arithmetic_of(op))
+    return combined(arithmetic, operand(0), operand(1), count);
+  if (op == "neg") return combined(arithmetic_of("subtract"), {0}, operand(0), count);
+  if (op == "broadcast" || op == "expand")
+    return combined(arithmetic_of("add"), operand(0), {0}, count);
+  if (op == "prod")
+    return is_whole(operand(0)) ? std::optional(Dims{numel(operand(0))}) : std::nullopt;
+  if (op == "select") return picked(operand(0), {node.attribute("index").as<Dim>()});
+  if (op == "index_select" || (op == "gather" && node.operands().size() == 2))
+    return picked(operand(0), operand(1));
+  if (op == "slice") return sliced(node, operand(0));
+  return std::nullopt;
+}
+
+// For the ops that cut a list into consecutive pieces.
+std::optional<Dims> piece(const Node& node, int index, const Dims& sizes) {
+  int64_t first = 0;
+  for (int i = 0; i <= index; ++i) {
+    if (!is_size_list(node.result(i)->type)) return std::nullopt;
+    if (i > 0) first += numel(node.result(i - 1)->type.shape()).value();
+  }
+  const Dim* start = sizes.begin() + first;
+  return Dims(start, start + numel(node.result(index)->type.shape()).value());
 }
 
 }  // namespace
@@ -74,53 +155,44 @@ Tensor Builder::read(const Tensor& x) {
 // Follows the ops that programs apply to the result of `shape`.
 std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
   if (const auto found = known_sizes_.find(var); found != known_sizes_.end()) return found->second;
-  if (var->node() == nullptr || depth == kMaxDepth || !is_size_list(var->type)) return std::nullopt;
+  if (!is_size_list(var->type)) return std::nullopt;
+  const int64_t count = numel(var->type.shape()).value();
+  if (count == 0) return Dims();
+  if (var->node() == nullptr || depth == kMaxDepth) return std::nullopt;
   if (const auto number = constant_number(var)) return Dims{number->to_dim()};
   const Node& node = *var->node();
   const std::string& op = node.op().name();
-  Dims sizes;
-  if (const Tensor value = node.is(constant_op()) ? computed(var) : Tensor(); value.defined()) {
-    for (int64_t i = 0; i < value.numel(); ++i) {
-      sizes.push_back(
-          Scalar::load(value.bytes() + i * item_size(value.dtype()), value.dtype()).to_dim());
-    }
-    return sizes;
-  }
-  const bool passes_on = op == "stack" || op == "concat" || op == "cast" || op == "clone" ||
-                         op == "detach" || op == "reshape";
-  const Arithmetic arithmetic = numel(var->type.shape()) == 1 ? arithmetic_of(op) : nullptr;
-  if (!passes_on && arithmetic == nullptr && op != "select" && op != "slice") return std::nullopt;
-  for (Var* operand : node.operands()) {
-    const std::optional<Dims> part = derived_sizes(operand, depth + 1);
-    if (!part) return std::nullopt;
-    sizes.append(part->begin(), part->end());
-  }
-  if (arithmetic != nullptr) return known_sizes_[var] = {arithmetic(sizes[0], sizes[1])};
-  if (passes_on || sizes.size() == 1)
-    return known_sizes_[var] = var->type.shape().contains(0) ? Dims() : sizes;
-  if (op == "select") {
-    const Dim index = node.attribute("index").as<Dim>();
-    if (!index.is_int()) return std::nullopt;
-    return Dims{sizes[(index % sizes.size()).value()]};
-  }
-  using Bound = std::optional<Dim>;
-  const auto step = node.attribute("step").as<int64_t>();
-  const SliceRange range(sizes.size(), node.attribute("start").as<Bound>(),
-                         node.attribute("stop").as<Bound>(), step);
-  if (!range.first.is_int()) return std::nullopt;
-  Dims part;
-  for (int64_t i = 0; i < range.count.value(); ++i)
-    part.push_back(sizes[range.first.value() + i * step]);
-  return part;
+  if (node.is(constant_op())) return elements_of(computed(var));
+  if (op == "full") return Dims(count, node.attribute("value").as<Scalar>().to_dim());
+  const auto is_short = [](const Var* x) {
+    return x != nullptr && is_size_list(Type::tensor(x->type.shape(), DType::kInt64));
+  };
+  if (!std::ranges::all_of(node.operands(), is_short)) return std::nullopt;
+  const auto operand = [&](int slot) {
+    Var* x = node.operand(slot);
+    return derived_sizes(x, depth + 1)
+        .value_or(Dims(numel(x->type.shape()).value(), Dim::unknown()));
+  };
+  const bool cuts = op == "split" || op == "chunk" || op == "unbind" || op == "unstack";
+  const std::optional<Dims> sizes =
+      cuts ? piece(node, var->index(), operand(0)) : follow(node, count, operand);
+  const bool fits = sizes && sizes->size() == count;
+  return known_sizes_[var] = fits ? *sizes : Dims(count, Dim::unknown());
 }
 
-std::optional<Dims> Builder::known_sizes(const Tensor& x) { return derived_sizes(var_for(x), 0); }
+std::optional<Dims> Builder::known_sizes(const Tensor& x) {
+  std::optional<Dims> sizes = derived_sizes(var_for(x), 0);
+  return sizes && is_whole(*sizes) ? sizes : std::nullopt;
+}
 
 Dims Builder::sizes_of(Var* var) {
-  if (std::optional<Dims> sizes = derived_sizes(var, 0)) return *sizes;
+  const int64_t count = numel(var->type.shape()).value();
+  Dims sizes = derived_sizes(var, 0).value_or(Dims(count, Dim::unknown()));
+  if (is_whole(sizes)) return sizes;
   const Tensor list = flatten(tensor_for(var));
-  Dims sizes;
-  for (int64_t i = 0; i < list.size(0); ++i) sizes.push_back(sized_by(select(list, 0, i)).dim(0));
+  for (int64_t i = 0; i < count; ++i) {
+    if (sizes[i] == Dim::unknown()) sizes[i] = sized_by(select(list, 0, i)).dim(0);
+  }
   return known_sizes_[var] = sizes;
 }
 
@@ -133,7 +205,7 @@ Dims Builder::sizes_in(const Tensor& x) {
 }
 
 Dim Builder::index_in(const Tensor& x, Dim length) {
-  const std::optional<Dims> known = derived_sizes(var_for(x), 0);
+  const std::optional<Dims> known = known_sizes(x);
   if (known && (known_at_most(0, known->front()) || known_at_most(known->front(), -1)))
     return known->front();
   const Tensor index = as_dtype(x, DType::kInt64);

@@ -4,6 +4,7 @@
 #include "codegen/fusion.h"
 #include "codegen/prepacking.h"
 #include "ir/dead_code.h"
+#include "rewrite/passes.h"
 #include "rewrite/stages.h"
 #include "runtime/accumulate.h"
 #include "runtime/histories.h"
@@ -60,6 +61,15 @@ void lower(ir::Graph& graph, std::string_view part, const CompileOptions& option
   passes.run("epilogues", [&] { codegen::attach_epilogues(graph.body); });
   passes.run("fuse", [&] { codegen::fuse(graph.body); });
   passes.run("schedule", [&] { schedule_for_memory(graph); });
+}
+
+std::unique_ptr<Executable> compile_for_inference(std::unique_ptr<ir::Graph> graph,
+                                                  const CompileOptions& options) {
+  simplify(*graph, options);
+  Passes{*graph, "whole", options}.run("fold_weights",
+                                       [&] { rewrite::fold_constants(graph->body, INT64_MAX); });
+  lower(*graph, "forward", options);
+  return std::make_unique<Executable>(std::move(graph), options);
 }
 
 }  // namespace sculler::runtime

@@ -1,7 +1,7 @@
 // The order of the passes.
 #pragma once
 
-#include "runtime/options.h"
+#include "runtime/executor.h"
 
 namespace sculler::runtime {
 
@@ -15,5 +15,9 @@ void shrink_saved_values(ir::Graph& graph, const CompileOptions& options);
 // are weights which training leaves alone.
 void lower(ir::Graph& graph, std::string_view part, const CompileOptions& options,
            std::span<const int> frozen = {});
+
+// All of the above, for a graph that has no backward part and whose weights are constants.
+std::unique_ptr<Executable> compile_for_inference(std::unique_ptr<ir::Graph> graph,
+                                                  const CompileOptions& options);
 
 }  // namespace sculler::runtime

@@ -77,6 +77,10 @@ class Call {
   TensorList lod(Name input) const;
   void set_lod(Name output, const TensorList& levels);  // after `set`
 
+  // For the operators that move whole variables or run blocks; see frame.h.
+  const Step& step() const { return step_; }
+  Frame& frame() const { return frame_; }
+
  private:
   const Step& step_;
   Frame& frame_;

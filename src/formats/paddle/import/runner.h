@@ -55,7 +55,10 @@ class Runner {
   int step_count() const;
   // What no later step needs is dropped from the state.
   void run_step(int step, State& state, const RunSettings& settings = {}) const;
-  std::vector<Held> outputs(const State& state) const;
+  // The outputs. It also writes into `weights` what the program made of them.
+  std::vector<Held> finish(const State& state, const std::vector<Tensor>& weights) const;
+  // Whether a run changes weights that the next one reads, as a counter does.
+  bool is_stateful() const;
 
   // Raises, naming the input, unless its dtype and rank are the declared ones.
   void check_input(int index, const Tensor& value) const;

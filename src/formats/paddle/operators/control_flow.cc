@@ -1,0 +1,302 @@
+// Branches and loops. Their blocks read and overwrite the variables around them. Under a capture
+// they become `if` and `while` nodes, whose values are the variables that they change.
+#include "ir/control_flow.h"
+
+#include <algorithm>
+
+#include "formats/paddle/import/frame.h"
+#include "ops/rules.h"
+#include "ops/tracer.h"
+#include "sculler/access.h"
+#include "sculler/autograd.h"
+#include "sculler/ops/tracing.h"
+
+namespace sculler::formats::paddle {
+namespace {
+
+using Values = std::vector<Held>;
+
+const Held& only_value(const Call& call, Call::Name slot) {
+  const Cells& cells = cells_in(call.step().inputs, slot);
+  require(cells.size() == 1, "{} must be one variable", slot);
+  return call.frame().read(cells[0]);
+}
+
+Tensor only_tensor(const Held& held) {
+  require(held.tensors.size() == 1, "a condition must be one tensor");
+  return usable(held, held.tensors[0]);
+}
+
+// Nothing if only a run of the graph can tell.
+std::optional<int64_t> known_number(const Held& held) {
+  if (current_tracer() != nullptr && !held.is_constant) return std::nullopt;
+  const Tracing paused(nullptr);
+  return item(only_tensor(held)).to_int();
+}
+
+int block_of(const Call& call, size_t index) {
+  const std::vector<int>& blocks = call.step().operation->blocks;
+  require(index < blocks.size(), "a block is missing");
+  return blocks[index];
+}
+
+// The tensors of several variables as one list, and back.
+TensorList flattened(const Values& values) {
+  TensorList tensors;
+  for (const Held& value : values) {
+    const Held own = usable(value);
+    tensors.append(own.tensors.begin(), own.tensors.end());
+    tensors.append(own.lod.begin(), own.lod.end());
+  }
+  return tensors;
+}
+
+Values unflattened(const TensorList& tensors, Values like) {
+  const Tensor* next = tensors.begin();
+  for (Held& value : like) {
+    for (Tensor& tensor : value.tensors) tensor = *next++;
+    for (Tensor& level : value.lod) level = *next++;
+    value.is_constant = false;
+  }
+  return like;
+}
+
+void require_same_structure(const Values& a, const Values& b) {
+  const auto are_alike = [](const Held& x, const Held& y) {
+    return x.tensors.size() == y.tensors.size() && x.lod.size() == y.lod.size();
+  };
+  if (!std::ranges::equal(a, b, are_alike))
+    fail(ErrorKind::kCapture, "the length of a tensor array depends on a branch or a loop");
+}
+
+// Traces blocks without touching the variables around them.
+class Regions {
+ public:
+  explicit Regions(const Call& call) : outer_(call.frame()) {
+    for (const Cell cell : call.step().taken) {
+      const Held& held = outer_.state[cell];
+      if (held.tensors.size() != 1 || !held.lod.empty()) continue;
+      if (std::optional<Dims> sizes = known_sizes(held.tensors[0]))
+        sizes_.emplace_back(cell, *std::move(sizes));
+    }
+  }
+
+  // Sizes are made anew inside, where the capture could not see through a parameter.
+  Values trace(FunctionRef<Values(Frame&)> body) const {
+    Runner::State state = outer_.state;
+    for (const auto& [cell, sizes] : sizes_) {
+      Tensor& tensor = state[cell].tensors[0];
+      tensor = reshape(tensor_of_sizes(sizes, tensor.dtype()), tensor.shape());
+    }
+    Frame frame(outer_.script, state, outer_.settings);
+    return body(frame);
+  }
+
+ private:
+  const Frame& outer_;
+  std::vector<std::pair<Cell, Dims>> sizes_;
+};
+
+// Appends what the cells hold, set or not.
+Values with_cells(Values values, const Frame& frame, const Cells& cells) {
+  for (const Cell cell : cells) values.push_back(frame.state[cell]);
+  return values;
+}
+
+Cells joined(Cells first, const Cells& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// What a branch gives for a variable that only the other one sets, and that is then not read.
+Held stand_in_for(Held value) {
+  const auto blank = [](const Tensor& like) {
+    Dims shape = like.shape();
+    for (Dim& size : shape) size = current_tracer()->follows_from_arguments(size) ? size : 0;
+    return zeros(shape, like.dtype());
+  };
+  std::ranges::transform(value.tensors, value.tensors.begin(), blank);
+  std::ranges::transform(value.lod, value.lod.begin(), blank);
+  value.is_constant = false;
+  return value;
+}
+
+Values trace_branches(const Call& call, const Tensor& condition,
+                      FunctionRef<Values(Frame&, bool)> run) {
+  const Regions regions(call);
+  Values if_true, if_false;
+  const Cells& changed = call.step().changed;
+  const auto is_missing = [&](const Values& values, size_t i) {
+    const size_t first = values.size() - changed.size();
+    return !values[i].is_set && (i < first || !call.frame().is_array(changed[i - first]));
+  };
+  const TensorList results = ir::cond_in_two_steps(
+      condition,
+      [&](bool branch) {
+        (branch ? if_true : if_false) = regions.trace(
+            [&](Frame& frame) { return with_cells(run(frame, branch), frame, changed); });
+      },
+      [&](bool branch) {
+        Values& own = branch ? if_true : if_false;
+        const Values& other = branch ? if_false : if_true;
+        require(own.size() == other.size(), "the branches give {} and {} values", if_true.size(),
+                if_false.size());
+        for (size_t i = 0; i < own.size(); ++i) {
+          if (is_missing(own, i)) own[i] = stand_in_for(other[i]);
+        }
+        if (!branch) require_same_structure(own, other);
+        return flattened(own);
+      });
+  return unflattened(results, if_true);
+}
+
+// `run` gives the values of the operation's own results.
+void branch_on(Call& call, const Held& condition, FunctionRef<Values(Frame&, bool)> run) {
+  Frame& frame = call.frame();
+  const Cells& results = cells_in(call.step().outputs, "Out");
+  if (const std::optional<int64_t> known = known_number(condition))
+    return frame.write_all(results, run(frame, *known != 0));
+  frame.write_all(joined(results, call.step().changed),
+                  trace_branches(call, only_tensor(condition), run));
+}
+
+void if_else(Call& call) {
+  branch_on(call, only_value(call, "Cond"), [&](Frame& frame, bool branch) {
+    return frame.run_block(block_of(call, branch ? 0 : 1));
+  });
+}
+
+// Without is_scalar_condition, the block runs unless an input is empty.
+Held has_elements(const Call& call) {
+  Dim least = 1;
+  for (const Call::Name slot : {"Cond", "Input"}) {
+    for (const Tensor& x : call.inputs(slot)) least = min(least, numel(x.shape()));
+  }
+  if (!least.is_int()) return Held::of(tensor_of_sizes({least}, DType::kInt64));
+  return Held::of(Tensor::from_scalar(least, DType::kInt64), true);
+}
+
+void conditional_block(Call& call) {
+  const Held condition =
+      call.flag("is_scalar_condition", false) ? only_value(call, "Cond") : has_elements(call);
+  branch_on(call, condition, [&](Frame& frame, bool branch) {
+    return branch ? frame.run_block(block_of(call, 0)) : Values();
+  });
+}
+
+Held selected(const Frame& frame, std::span<const Cell> choices, const Tensor& mask, int first) {
+  if (choices.size() == 1) return frame.read(choices[0]);
+  Values if_true, if_false;
+  const TensorList results = ir::cond(
+      equal(mask, first), [&] { return flattened(if_true = {frame.read(choices[0])}); },
+      [&] {
+        if_false = {selected(frame, choices.subspan(1), mask, first + 1)};
+        require_same_structure(if_true, if_false);
+        return flattened(if_false);
+      });
+  return unflattened(results, if_true)[0];
+}
+
+void select_input(Call& call) {
+  Frame& frame = call.frame();
+  const Cells& choices = cells_in(call.step().inputs, "X");
+  const Held& mask = only_value(call, "Mask");
+  const std::optional<int64_t> known = known_number(mask);
+  require(known.value_or(0) >= 0 && known.value_or(0) < std::ssize(choices),
+          "the mask {} picks none of the {} inputs", known.value_or(0), choices.size());
+  if (!known && std::ssize(choices) > kMaxBlockDepth)
+    fail(ErrorKind::kCapture, "there are more than {} inputs to choose from", kMaxBlockDepth);
+  frame.write_all(
+      cells_in(call.step().outputs, "Out"),
+      {known ? frame.read(choices[*known]) : selected(frame, choices, only_tensor(mask), 0)});
+}
+
+// Every output may have the value, since only the chosen one is read.
+void select_output(Call& call) {
+  const Held value = only_value(call, "X");
+  for (const Cell cell : cells_in(call.step().outputs, "Out")) call.frame().write(cell, value);
+}
+
+// The next condition, then the next values.
+Values turn_of_loop(const Call& call, Frame& frame, Values values) {
+  Values next = frame.run_block(block_of(call, 0), std::move(values));
+  if (!call.is_pir()) return {frame.read(cells_in(call.step().inputs, "Condition")[0])};
+  require(!next.empty(), "the loop's body gives no condition");
+  return next;
+}
+
+Values trace_loop(const Call& call, const Held& condition, const Values& values,
+                  const Cells& carried) {
+  const Regions regions(call);
+  const Values initial = with_cells(values, call.frame(), carried);
+  const auto body = [&](const TensorList& tensors) {
+    Values next = regions.trace([&](Frame& frame) {
+      Values current = unflattened(tensors, initial);
+      frame.write_all(carried, {current.begin() + std::ssize(values), current.end()});
+      current.resize(values.size());
+      return with_cells(turn_of_loop(call, frame, std::move(current)), frame, carried);
+    });
+    const Tensor goes_on = only_tensor(next.front());
+    next.erase(next.begin());
+    require_same_structure(initial, next);
+    return ir::LoopStep{goes_on, flattened(next)};
+  };
+  return unflattened(ir::while_loop(only_tensor(condition), flattened(initial), body), initial);
+}
+
+// The variables that pass from one turn to the next.
+Cells carried_cells(const Call& call) {
+  const Frame& frame = call.frame();
+  const Step& step = call.step();
+  Cells carried;
+  for (const Cell cell : step.changed) {
+    if (frame.state[cell].is_set || frame.is_array(cell)) {
+      carried.push_back(cell);
+    } else if (std::ranges::binary_search(step.lasting, cell)) {
+      fail(ErrorKind::kCapture, "{} has no value before the loop that sets it",
+           frame.script.program.variables[cell].name);
+    }
+  }
+  return carried;
+}
+
+void loop(Call& call) {
+  // A graph has no tensor that holds an array, so a loop that changes one is unrolled if it can be.
+  constexpr int kMaxUnrolledTurns = 64;
+  Frame& frame = call.frame();
+  const Cells& results = cells_in(call.step().outputs, "Out");
+  Held condition = only_value(call, "Condition");
+  Values values = call.is_pir() ? frame.read_all(cells_in(call.step().inputs, "X")) : Values();
+  const auto is_array = [&](Cell cell) { return frame.is_array(cell); };
+  const bool unrolls =
+      std::ranges::any_of(call.step().changed, is_array) || std::ranges::any_of(results, is_array);
+  for (int64_t turn = 0;; ++turn) {
+    const std::optional<int64_t> known = known_number(condition);
+    if (known == 0) return frame.write_all(results, std::move(values));
+    if (current_tracer() != nullptr && (!known || !unrolls || turn == kMaxUnrolledTurns)) break;
+    values = turn_of_loop(call, frame, std::move(values));
+    condition = std::move(values.front());
+    values.erase(values.begin());
+    check_interrupt();
+  }
+  const Cells carried = carried_cells(call);
+  frame.write_all(joined(results, carried), trace_loop(call, condition, values, carried));
+}
+
+void assertion(Call& call) {
+  check_that(all(cast(call.input("Cond"), DType::kBool)), "an assertion in the model failed");
+}
+
+void register_control_flow(OperatorTable& table) {
+  table.add({.pir = "if(Cond) -> Out", .run = if_else});
+  table.add({.desc = "while", .pir = "while(Condition, X) -> Out", .run = loop});
+  table.add({.desc = "conditional_block|conditional_block_infer", .run = conditional_block});
+  table.add({.desc = "select_input", .run = select_input});
+  table.add({.desc = "select_output", .run = select_output});
+  table.add({.desc = "assert", .pir = "assert(Cond, Data)", .run = assertion});
+}
+
+const OperatorFamily family(register_control_flow);
+
+}  // namespace
+}  // namespace sculler::formats::paddle

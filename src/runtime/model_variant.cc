@@ -1,0 +1,148 @@
+#include "runtime/model_variant.h"
+
+#include <algorithm>
+
+#include "ir/capture.h"
+#include "ops/slots.h"
+#include "runtime/pipeline.h"
+
+namespace sculler::runtime {
+namespace {
+
+using formats::paddle::Held;
+
+Dims shape_of(const InputPattern& pattern) {
+  Dims shape;
+  for (const int64_t size : pattern.sizes)
+    shape.push_back(size >= 0 ? Dim(size) : Dim::symbol(format("n{}", -1 - size)));
+  return shape;
+}
+
+TensorList flattened(const ModelVariant::Inputs& inputs) {
+  TensorList tensors;
+  for (const Held& input : inputs) {
+    tensors.push_back(input.tensors[0]);
+    tensors.append(input.lod.begin(), input.lod.end());
+  }
+  return tensors;
+}
+
+}  // namespace
+
+ModelVariant::ModelVariant(const Runner& runner, const std::vector<Tensor>& weights,
+                           InputPatterns patterns)
+    : patterns_(std::move(patterns)), step_count_(runner.step_count()) {
+  // A step that fails may leave nodes behind, so the steps before it are captured anew.
+  for (int reached = 0; (reached = capture(runner, weights, step_count_)) < step_count_;)
+    step_count_ = reached;
+}
+
+int ModelVariant::capture(const Runner& runner, const std::vector<Tensor>& weights, int steps) {
+  ir::Capture capture;
+  const Tracing tracing(&capture);
+  const auto add_input = [&](const Dims& shape, DType dtype) {
+    return capture.add_argument(Tensor::storageless(shape, dtype), shape, {});
+  };
+  Inputs inputs;
+  for (const InputPattern& pattern : patterns_) {
+    Held input = Held::of(add_input(shape_of(pattern), pattern.dtype));
+    for (int level = 0; level < pattern.lod_levels; ++level) {
+      const Dim length = Dim::symbol(format("lod{}_{}", inputs.size(), level));
+      input.lod.push_back(add_input({length}, DType::kInt64));
+    }
+    inputs.push_back(std::move(input));
+  }
+  const int parameter_count = capture.block().parameters().size();
+  Runner::State state = runner.start(std::move(inputs), weights, true);
+  for (int step = 0; step < steps; ++step) {
+    try {
+      runner.run_step(step, state);
+    } catch (const Error& error) {
+      obstacle_ = error.what();
+      return step;
+    }
+  }
+
+  variable_count_ = state.size();
+  for (int cell = 0; cell < std::ssize(state); ++cell) {
+    Held& held = state[cell];
+    if (!held.is_set) continue;
+    for (TensorList* tensors : {&held.tensors, &held.lod}) {
+      for (Tensor& tensor : *tensors) {
+        if (tensor.has_storage()) continue;
+        capture.block().add_result(capture.value_of(tensor));
+        tensor = {};
+      }
+    }
+    remainder_.emplace_back(cell, std::move(held));
+  }
+  graph_ = ir::clone(capture.graph());
+  // Tensors that an operator made on the host entered as parameters.
+  ir::Block& body = graph_->body;
+  for (int i = body.parameters().size() - 1; i >= parameter_count; --i) {
+    ir::Builder builder(body.first());
+    body.parameters()[i]->replace_uses_with(builder.var_for(capture.imports()[i].outer));
+    body.erase_parameter(i);
+  }
+  for (const ir::Var* parameter : body.parameters())
+    parameter_shapes_.push_back(parameter->type.shape());
+  guards_ = std::move(graph_->guards);
+  const auto key = [](const Guard& g) {
+    return std::tuple(g.left.bits(), g.right.bits(), g.is_equality);
+  };
+  std::ranges::sort(guards_, {}, key);
+  guards_.erase(std::ranges::unique(guards_, {}, key).begin(), guards_.end());
+  return steps;
+}
+
+bool ModelVariant::accepts(const Inputs& inputs) const {
+  const TensorList tensors = flattened(inputs);
+  ir::SymbolBindings symbols;
+  for (int i = 0; i < tensors.size(); ++i) symbols.bind(parameter_shapes_[i], tensors[i].shape());
+  try {
+    return std::ranges::all_of(guards_, [&](const Guard& guard) { return symbols.allows(guard); });
+  } catch (const Error&) {
+    return false;  // a size divides by 0, or overflows
+  }
+}
+
+const Executable& ModelVariant::executable() const {
+  if (!is_compiled_.load(std::memory_order_acquire)) {
+    const InterpreterReleased released;
+    const std::scoped_lock lock(mutex_);
+    if (!executable_) {
+      executable_ = compile_for_inference(ir::clone(*graph_), {});
+      graph_.reset();
+      is_compiled_.store(true, std::memory_order_release);
+    }
+  }
+  return *executable_;
+}
+
+ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
+  ir::SymbolBindings symbols;
+  TensorList results = executable().run(flattened(inputs), symbols);
+  Tensor* next = results.begin();
+  Runner::State state(variable_count_);
+  for (const auto& [cell, held] : remainder_) {
+    Held& own = state[cell] = held;
+    for (TensorList* tensors : {&own.tensors, &own.lod}) {
+      for (Tensor& tensor : *tensors)
+        tensor = tensor.defined() ? tensor.alias() : std::move(*next++);
+    }
+  }
+  return state;
+}
+
+std::string ModelVariant::explain() const {
+  if (!is_compiled_.load(std::memory_order_acquire)) return {};
+  std::string text;
+  for (const InputPattern& pattern : patterns_)
+    text += format("{}{}{}", text.empty() ? "" : ", ", pattern.dtype, shape_of(pattern));
+  if (obstacle_.empty()) return format("({}): compiled whole\n", text);
+  return format(
+      "({}): the first {} operations are compiled, and the rest run op by op because of {}\n", text,
+      step_count_, obstacle_);
+}
+
+}  // namespace sculler::runtime

@@ -1,0 +1,60 @@
+// A model compiled for one pattern of input shapes.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "formats/paddle/import/runner.h"
+#include "runtime/executor.h"
+
+namespace sculler::runtime {
+
+struct InputPattern {
+  DType dtype;
+  Ints sizes;  // a negative entry numbers a symbol
+  int lod_levels = 0;
+
+  bool operator==(const InputPattern&) const = default;
+};
+using InputPatterns = std::vector<InputPattern>;
+
+// The graph covers the program up to the first operation that cannot be captured. Threads may
+// share one.
+class ModelVariant {
+ public:
+  using Runner = formats::paddle::Runner;
+  using Inputs = std::vector<formats::paddle::Held>;
+
+  // Captures the program. It is compiled when it first runs.
+  ModelVariant(const Runner& runner, const std::vector<Tensor>& weights, InputPatterns patterns);
+
+  const InputPatterns& patterns() const { return patterns_; }
+  int step_count() const { return step_count_; }
+  // Whether the sizes meet the conditions that the operators put on them.
+  bool accepts(const Inputs& inputs) const;
+  // The program's state after step_count() steps.
+  Runner::State run(const Inputs& inputs) const;
+  // Empty until it has run.
+  std::string explain() const;
+
+ private:
+  // Returns how many of the first `steps` steps it could capture; it keeps them if that is all.
+  int capture(const Runner& runner, const std::vector<Tensor>& weights, int steps);
+  const Executable& executable() const;
+
+  InputPatterns patterns_;
+  int step_count_ = 0;
+  std::string obstacle_;  // why the graph ends early
+  std::vector<Dims> parameter_shapes_;
+  std::vector<Guard> guards_;
+  // What is left of the state: constants, and in place of the other tensors, the graph's results.
+  size_t variable_count_ = 0;
+  std::vector<std::pair<int, formats::paddle::Held>> remainder_;
+
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<ir::Graph> graph_;
+  mutable std::unique_ptr<Executable> executable_;
+  mutable std::atomic<bool> is_compiled_ = false;
+};
+
+}  // namespace sculler::runtime
