@@ -88,18 +88,62 @@ def export(name: str, folder: Path) -> None:
     paddle.jit.save(layer, str(folder / "inference"), [spec])
 
 
+def convertible_program(model: Model, folder: Path, scratch: str) -> Path:
+    """The converter lacks fill_constant_batch_size_like, so a copy has the batch size in it."""
+    program = program_in(folder)
+    if program.suffix == ".json":
+        return program
+    description = paddle.base.core.ProgramDesc(program.read_bytes())
+    block = description.block(0)
+    for op in map(block.op, range(block.op_size())):
+        if op.type() == "fill_constant_batch_size_like":
+            shape = op.attr("shape")
+            shape[op.attr("output_dim_idx")] = model.input_shape[0]
+            op.set_type("fill_constant")
+            op.remove_input("Input")
+            op._set_attr("shape", shape)
+    copy = Path(scratch, program.name)
+    shutil.copy(program.with_suffix(".pdiparams"), scratch)
+    copy.write_bytes(description.serialize_to_string())
+    return copy
+
+
+def mend_concatenated_scalars(converted: onnx.ModelProto) -> None:
+    """The converter joins sizes that have no axis, which ONNX forbids."""
+    types = onnx.shape_inference.infer_shapes(converted).graph.value_info
+    scalars = {
+        each.name
+        for each in types
+        if each.type.tensor_type.HasField("shape") and not each.type.tensor_type.shape.dim
+    }
+    graph, nodes = converted.graph, []
+    graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(1, np.int64), "first_axis"))
+    for node in graph.node:
+        for i, name in enumerate(node.input):
+            if node.op_type == "Concat" and name in scalars:
+                node.input[i] = f"{node.name}.input.{i}"
+                nodes.append(
+                    onnx.helper.make_node("Unsqueeze", [name, "first_axis"], [node.input[i]])
+                )
+        nodes.append(node)
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
 def convert_to_onnx(model: Model, folder: Path) -> None:
     """With the input's sizes fixed, so that a runtime can fold all that depends on them."""
     target = folder / "inference.onnx"
-    # In a process of its own, since the converter ends the process when it fails.
-    converter = multiprocessing.get_context("fork").Process(
-        target=paddle2onnx.export,
-        args=(str(program_in(folder)), str(folder / "inference.pdiparams"), str(target), 17),
-        # Its default optimizer installs packages as it runs.
-        kwargs={"optimize_tool": "onnxoptimizer"},
-    )
-    converter.start()
-    converter.join()
+    with tempfile.TemporaryDirectory() as scratch:
+        program = convertible_program(model, folder, scratch)
+        # In a process of its own, since the converter ends the process when it fails.
+        converter = multiprocessing.get_context("fork").Process(
+            target=paddle2onnx.export,
+            args=(str(program), str(program.with_suffix(".pdiparams")), str(target)),
+            # Its default optimizer installs packages as it runs, and each runtime has its own.
+            kwargs={"opset_version": 17, "optimize_tool": "None"},
+        )
+        converter.start()
+        converter.join()
     if not target.exists():
         return
     converted = onnx.load(target)
@@ -110,6 +154,7 @@ def convert_to_onnx(model: Model, folder: Path) -> None:
     for output in converted.graph.output:
         for dim in output.type.tensor_type.shape.dim:
             dim.Clear()
+    mend_concatenated_scalars(converted)
     onnx.save(converted, target)
 
 

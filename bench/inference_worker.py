@@ -101,6 +101,7 @@ class OpenVino:
         model = core.read_model(folder / self.file)
         model.reshape(list(x.shape))
         request = core.compile_model(model, "CPU", self.settings).create_infer_request()
+        self.input = x  # the tensor does not keep it alive
         request.set_input_tensor(self.api.Tensor(x, shared_memory=True))
         # The base class's methods skip the Python that sorts out inputs and wraps the results.
         infer = super(self.api.InferRequest, request).infer
