@@ -52,7 +52,7 @@ std::optional<std::string> form_of_filters(const Node& conv) {
       conv.operand(1)->type.rank() == 4 && s.in_channels * s.out_channels <= kMaxWinogradFilters;
   switch (cpu::choose_algorithm<float>(s, {.panels = true, .winograd = may_transform})) {
     case cpu::ConvAlgorithm::kDepthwise:
-      return {};
+      return "taps";
     case cpu::ConvAlgorithm::kWinograd:
       return may_transform ? std::optional("winograd") : std::nullopt;
     default:
@@ -143,7 +143,8 @@ class Prepacker {
 
   void pack_convolution(Node& node) {
     if (const std::optional<std::string> form = form_of_filters(node)) {
-      replace(node, "packed_conv", *form, node.attribute("groups").as<int64_t>(), node.arguments());
+      const int64_t groups = *form == "rows" ? node.attribute("groups").as<int64_t>() : 1;
+      replace(node, "packed_conv", *form, groups, node.arguments());
     }
   }
 

@@ -27,9 +27,10 @@ Dim packed_size(const Tensor& weight, const std::string& form, int64_t groups) {
     require_rank("weight", weight, 2);
     return weight.dim(0) * padded_outputs(weight.dim(1));
   }
-  require(form == "rows" || form == "winograd",
-          "form must be 'columns', 'rows' or 'winograd', not '{}'", form);
+  require(form == "rows" || form == "taps" || form == "winograd",
+          "form must be 'columns', 'rows', 'taps' or 'winograd', not '{}'", form);
   require(weight.rank() >= 2, "weight {} must have at least two axes", weight.shape());
+  if (form == "taps") return numel(weight.shape());
   const Dims inputs(weight.shape().begin() + 1, weight.shape().end());
   if (form == "rows") {
     require(unify(weight.dim(0) % groups, 0), "the rows of weight {} do not make {} groups",
@@ -63,7 +64,8 @@ Specs packed_conv_spec(Args args) {
 
 void register_packing(OpTable& ops) {
   // The form says where the outputs are. "columns": a matrix [inputs, outputs]. "rows": a matrix or
-  // filters, [outputs, inputs...]. "winograd": 3x3 filters, to be transformed.
+  // filters, [outputs, inputs...]. "taps": depthwise filters. "winograd": 3x3 filters, to be
+  // transformed.
   ops.add({.schema = "pack_weight(Tensor weight, str form, int groups = 1) -> Tensor",
            .dtypes = DType::kFloat32,
            .shape =

@@ -150,6 +150,22 @@ TYPED_TEST(ConvolutionTest, Depthwise) {
                    });
 }
 
+TEST(DepthwiseTilesTest, MatchTheDefinitionAtEveryWidthAndPadding) {
+  std::vector<ConvShape> shapes;
+  for (const int64_t taps : {3, 5, 7}) {
+    for (int64_t width = 3; width < 20; ++width) {
+      const int64_t channels = 16 + width % 5, half = taps / 2;
+      const ConvAxis rows = axis(4, 3, 1 + width % 2, width % 7, 4, 1 + width % 3);
+      for (const ConvAxis& cols : {same(width, taps), axis(2 * width + 1, taps, 2, half, half),
+                                   axis(2 * width, taps, 2, half - 1, half), axis(width + 6, taps),
+                                   axis(width, taps, 1, half + 1, half)}) {
+        shapes.push_back(conv2d(2, channels, channels, rows, cols, channels));
+      }
+    }
+  }
+  check<float>(kDepthwise, shapes);
+}
+
 TEST(WinogradTest, MatchesTheDefinition) {
   check<float>(kWinograd, {
                               conv2d(1, 16, 16, same(1, 3), same(1, 3)),

@@ -22,6 +22,7 @@ def pack(label, *args):
 CASES = [
     pack("columns", normal(K, 70).constant(), "columns"),
     pack("rows", normal(6, K, 3).constant(), "rows", 2),
+    pack("taps", normal(6, 1, K, 3).constant(), "taps"),
     Case(
         "packed_matmul",
         *(UNUSABLE, normal(N, K), normal(5, K), normal(5), False, True),

@@ -42,7 +42,17 @@ def check_reader(pack, read, weight, expected):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(2, 7, 3), (2, 300, 1000), (101, 40, 700), (53, 1100, 70), (20, 9000, 19)]
+    ("m", "k", "n"),
+    [
+        (1, 7, 3),
+        (1, 301, 1003),
+        (1, 1100, 37),
+        (2, 7, 3),
+        (2, 300, 1000),
+        (101, 40, 700),
+        (53, 1100, 70),
+        (20, 9000, 19),
+    ],
 )
 def test_packed_products(m, k, n, transposed):
     x, weight, bias = normal(m, k), normal(n, k) if transposed else normal(k, n), normal(n)
@@ -60,6 +70,8 @@ def test_packed_products(m, k, n, transposed):
         ((2, 24, 9, 7), (70, 24, 1, 1), 1, 1, "rows"),
         ((2, 70, 9, 9), (150, 70, 3, 3), 2, 1, "rows"),
         ((2, 6, 8, 9), (210, 2, 3, 2), 1, 3, "rows"),
+        ((2, 58, 9, 21), (58, 1, 5, 5), 2, 58, "taps"),
+        ((2, 3, 9, 3), (3, 1, 3, 2), 1, 3, "taps"),
         ((3, 64, 22, 27), (80, 64, 3, 3), 1, 1, "winograd"),
         ((1, 96, 12, 14), (208, 96, 3, 3), 1, 1, "winograd"),
     ],
@@ -68,7 +80,7 @@ def test_packed_convolutions(x_shape, w_shape, stride, groups, form):
     x, weight, bias = normal(*x_shape), normal(*w_shape), normal(w_shape[0])
     settings = ([stride] * 2, [w_shape[2] // 2] * 4, [1, 1], groups)
     check_reader(
-        lambda: ops.pack_weight(weight, form, groups),
+        lambda: ops.pack_weight(weight, form, groups if form == "rows" else 1),
         lambda packed, plain: ops.packed_conv(packed, x, plain, bias, *settings),
         weight,
         ops.conv(x, weight, bias, *settings),

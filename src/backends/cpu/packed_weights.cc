@@ -11,12 +11,13 @@ namespace {
 
 constexpr int64_t kHeaderSize = kCacheLineBytes / sizeof(float);
 
-enum class Form : uint8_t { kUnusable, kPanels, kWinograd };
+enum class Form : uint8_t { kUnusable, kPanels, kWinograd, kByTap };
 
 // `groups` matrices of one size, as the current instruction set wants them.
 struct Packing {
   int64_t width() const { return packed_width<float>(cols); }
   int64_t group_size() const {
+    if (form == Form::kByTap) return rows * cols;
     return form == Form::kWinograd ? winograd_filters_size(rows, cols)
                                    : rows * round_up(cols, width());
   }
@@ -72,6 +73,12 @@ void pack_weight(TensorList& out, const Tensor& weight, const std::string& form,
     return;
   }
   const int64_t depth = weight.numel() / weight.size(0), outputs = weight.size(0) / groups;
+  if (form == "taps") {
+    if (float* to = Packing{Form::kByTap, depth, outputs}.start_in(out[0])) {
+      micro_kernels<float>().transpose(w, depth, outputs, depth, to, outputs);
+    }
+    return;
+  }
   const Packing packing{Form::kPanels, depth, outputs, groups};
   float* to = packing.start_in(out[0]);
   for (int64_t group = 0; to != nullptr && group < groups; ++group) {
@@ -96,7 +103,8 @@ PackedMatrix<float> packed_matrix_in(const Tensor& packed, int64_t rows, int64_t
 
 PackedFilters<float> packed_filters_in(const Tensor& packed, const ConvShape& s) {
   return {Packing{Form::kPanels, s.group_in() * s.taps(), s.group_out(), s.groups}.find_in(packed),
-          Packing{Form::kWinograd, s.in_channels, s.out_channels}.find_in(packed)};
+          Packing{Form::kWinograd, s.in_channels, s.out_channels}.find_in(packed),
+          Packing{Form::kByTap, s.group_in() * s.taps(), s.out_channels}.find_in(packed)};
 }
 
 }  // namespace sculler::cpu

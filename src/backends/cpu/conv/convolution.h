@@ -55,6 +55,7 @@ template <class T>
 struct PackedFilters {
   const T* panels = nullptr;    // for each group, the packed matrix [inputs and taps, outputs]
   const T* winograd = nullptr;  // from transform_winograd_filters
+  const T* by_tap = nullptr;    // depthwise filters as [tap][channel]
 };
 
 template <class T>

@@ -1,8 +1,11 @@
 // Convolution with one input channel per output channel: vectors run along the channels.
 #include <algorithm>
+#include <optional>
+#include <type_traits>
 
 #include "backends/cpu/conv/algorithms.h"
 #include "backends/cpu/conv/conv_kernels.h"
+#include "backends/cpu/conv/depthwise_tiles.h"
 #include "backends/cpu/conv/patches.h"
 #include "backends/cpu/gemm/microkernels.h"
 #include "core/allocator.h"
@@ -25,16 +28,104 @@ DepthwisePatches patches_of(const ConvShape& s, const PatchReader<T>& reader, In
           reader.tap_offsets().data()};
 }
 
+// The forward pass as tiles, numbered through the batch. A line has wide ones and then narrow ones.
+class TiledForward {
+ public:
+  explicit TiledForward(const ConvShape& s)
+      : s_(s),
+        per_line_(ceil_div(s.axes[2].out, kWidestDepthwiseTile)),
+        narrow_pixels_(s.axes[2].out / per_line_),
+        wide_count_(s.axes[2].out % per_line_),
+        narrow_(depthwise_tiles(s.axes[2], narrow_pixels_)),
+        wide_(wide_count_ > 0 ? depthwise_tiles(s.axes[2], narrow_pixels_ + 1) : narrow_) {}
+
+  bool is_possible() const {
+    const ConvAxis& middle = s_.axes[1];
+    return narrow_ != nullptr && s_.groups >= micro_kernels<float>().lanes && middle.in == 1 &&
+           middle.span(middle.out) == 1 && middle.pad == 0;
+  }
+
+  void run(const float* x, const float* w, const float* bias, float* y,
+           const Epilogue& epilogue) const {
+    const int64_t count = s_.batch * s_.axes[0].out * per_line_;
+    const int64_t block = ceil_div(kEpilogueElements, kWidestDepthwiseTile * s_.groups);
+    // A tap costs a load as well as a multiplication, and a thread's own lines are in its cache.
+    const int64_t threads = std::max<int64_t>(2 * s_.multiply_adds() / kMinWorkPerThread, 1);
+    parallel_for(count, ceil_div(count, threads), [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin; first < end; first += block) {
+        const Interval tiles = {first, std::min(first + block, end)};
+        for (int64_t line = first / per_line_; line * per_line_ < tiles.end; ++line) {
+          compute(line_at(line, x, w, bias, y), tiles.begin - line * per_line_,
+                  tiles.end - line * per_line_);
+        }
+        epilogue({first_pixel(tiles.begin), first_pixel(tiles.end)}, {0, s_.groups});
+      }
+    });
+  }
+
+ private:
+  int64_t column_of(int64_t tile) const {
+    return tile * narrow_pixels_ + std::min(tile, wide_count_);
+  }
+  int64_t first_pixel(int64_t tile) const {
+    return tile / per_line_ * s_.axes[2].out + column_of(tile % per_line_);
+  }
+
+  DepthwiseLine line_at(int64_t line, const float* x, const float* w, const float* bias,
+                        float* y) const {
+    const auto& [outer, middle, inner] = s_.axes;
+    const int64_t pitch = inner.in * s_.groups, top = line % outer.out * outer.stride - outer.pad;
+    const auto taps_before = [&](int64_t input_line) {
+      const int64_t distance = std::max<int64_t>(input_line - top, 0);
+      return std::min(ceil_div(distance, s_.axes[0].dilation), s_.axes[0].kernel);
+    };
+    const Interval taps = {taps_before(0), taps_before(outer.in)};
+    const int64_t first_line = taps.size() > 0 ? top + taps.begin * outer.dilation : 0;
+    return {.channels = s_.groups,
+            .width = inner.in,
+            .pad = inner.pad,
+            .kernel_lines = taps.size(),
+            .x = x + (line / outer.out * outer.in + first_line) * pitch,
+            .x_step = outer.dilation * pitch,
+            .w = w + taps.begin * inner.kernel * s_.groups,
+            .bias = bias,
+            .y = y + line * inner.out * s_.groups};
+  }
+
+  // The tiles from `begin` to `end` that lie in the line.
+  void compute(const DepthwiseLine& line, int64_t begin, int64_t end) const {
+    begin = std::max<int64_t>(begin, 0);
+    end = std::min(end, per_line_);
+    const int64_t middle = std::clamp(wide_count_, begin, end);
+    if (begin < middle) wide_(line, column_of(begin), column_of(middle));
+    if (middle < end) narrow_(line, column_of(middle), column_of(end));
+  }
+
+  const ConvShape& s_;
+  int64_t per_line_;
+  int64_t narrow_pixels_;
+  int64_t wide_count_;
+  DepthwiseTiles narrow_;
+  DepthwiseTiles wide_;
+};
+
 template <class T>
 void forward(const ConvShape& s, const T* x, const Filters<T>& filters, T* y,
              const Epilogue& epilogue) {
+  std::optional<Scratch<T>> transposed;
+  const T* weights = filters.packed.by_tap;
+  if (weights == nullptr) weights = transposed.emplace(by_tap(s, filters.weights)).data();
+  if constexpr (std::is_same_v<T, float>) {
+    if (const TiledForward tiled(s); tiled.is_possible()) {
+      return tiled.run(x, weights, filters.bias, y, epilogue);
+    }
+  }
   const DepthwiseKernels<T>& kernels = depthwise_kernels<T>();
   const PatchReader<T> reader(s);
-  const Scratch<T> weights = by_tap(s, filters.weights);
   const int64_t grain = ceil_div(reader.line_count(), useful_threads(s));
   parallel_for(reader.line_count(), grain, [&](int64_t begin, int64_t end) {
     reader.for_each_chunk(x, {begin, end}, [&](const T* patches, Interval pixels) {
-      kernels.forward(patches_of(s, reader, pixels), patches, weights.data(), filters.bias,
+      kernels.forward(patches_of(s, reader, pixels), patches, weights, filters.bias,
                       y + pixels.begin * s.groups);
       epilogue(pixels, {0, s.groups});
     });

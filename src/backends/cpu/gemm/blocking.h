@@ -14,6 +14,9 @@ inline constexpr int64_t kRowQuantum = 24;
 // Multiply-adds below which a share of work is not worth another thread.
 inline constexpr int64_t kMinWorkPerThread = 1 << 17;
 
+// Results that are still in the L1 cache when an epilogue reads them, yet repay its call.
+inline constexpr int64_t kEpilogueElements = 2048;
+
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 

@@ -1,7 +1,9 @@
 #include "backends/cpu/gemm/gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <optional>
 
 #include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/gemm/microkernels.h"
@@ -21,6 +23,13 @@ constexpr int64_t kMaxRowsUnpacked = 24;
 // Rows of an unpacked b that are read side by side: few enough for the hardware to prefetch.
 constexpr int64_t kStreamedDepth = 32;
 constexpr int64_t kCachedBytes = 32 << 10;
+
+// The depth offsets of an `a` whose columns are adjacent.
+constexpr auto kAdjacent = [] {
+  std::array<int64_t, kMaxDepth> offsets{};
+  for (int64_t i = 0; i < kMaxDepth; ++i) offsets[i] = i;
+  return offsets;
+}();
 
 template <class T>
 Gemm<T> part_of(Gemm<T> p, Interval rows, Interval cols, Interval depth) {
@@ -70,12 +79,22 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
 
   int64_t depth_offsets[kMaxDepth];
   const int64_t a_step = packed_a ? kBlockRows : p.a.col_stride;
-  for (int64_t i = 0; i < p.k; ++i) depth_offsets[i] = i * a_step;
+  for (int64_t i = 0; a_step != 1 && i < p.k; ++i) depth_offsets[i] = i * a_step;
 
-  PanelProduct<T> product{
-      .depth = p.k, .depth_offsets = depth_offsets, .alpha = p.alpha, .accumulate = p.accumulate};
-  for (int64_t row = 0; row < p.m; row += kBlockRows) {
-    product.rows = std::min(kBlockRows, p.m - row);
+  PanelProduct<T> product{.depth = p.k,
+                          .depth_offsets = a_step == 1 ? kAdjacent.data() : depth_offsets,
+                          .alpha = p.alpha,
+                          .accumulate = p.accumulate};
+  // Short rows go more at a time. A few last ones would not repay another pass over b.
+  const int64_t block_rows = packed_a
+                                 ? kBlockRows
+                                 : std::max(kBlockRows, kEpilogueElements / std::max(p.n, p.k) /
+                                                            kRowQuantum * kRowQuantum);
+  const int64_t most_rows = packed_a ? block_rows : block_rows + kRowQuantum;
+  // Panels that were packed long ago come from beyond the L2 cache, and so may a large block.
+  const bool is_large = p.k * p.n > static_cast<int64_t>(kBlockBytes / 4 / sizeof(T));
+  for (int64_t row = 0; row < p.m; row += product.rows) {
+    product.rows = p.m - row <= most_rows ? p.m - row : block_rows;
     product.a = {p.a.from(row, 0).data, p.a.row_stride};
     Prefetcher next_a;
     if (const int64_t left = p.m - row - kBlockRows; packed_a && left > 0) {
@@ -92,8 +111,7 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
       product.b_stride = col < unpacked ? p.b.row_stride : width;
       product.c = {p.c + row * p.ldc + col, p.ldc};
       product.bias = p.bias ? p.bias + col : nullptr;
-      // Panels that were packed long ago come from beyond the L2 cache.
-      const bool fetches_next = p.packed_b.data && row == 0 && col + width < p.n;
+      const bool fetches_next = p.packed_b.data && (row == 0 || is_large) && col + width < p.n;
       product.upcoming = fetches_next ? panels.from(0, col + width).data : nullptr;
       product.upcoming_count = fetches_next ? p.k * width : 0;
       next_a.step();
@@ -106,6 +124,10 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
 
 template <class T>
 void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p) {
+  if (p.m == 1 && p.packed_b.data && p.a.col_stride == 1) {
+    kernels.multiply_row(p);
+    return p.epilogue({0, 1}, {0, p.n});
+  }
   if (std::min(p.m, p.n) == 1 && p.a.col_stride == 1 && p.b.row_stride == 1) {
     return store_each(p, [&](int64_t i, int64_t j) {
       return kernels.dot(p.a.from(i, 0).data, p.b.from(0, j).data, p.k);
@@ -122,8 +144,10 @@ void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p) {
   // The columns of a large transposed a lie far apart, often in the same few cache sets.
   const bool packs_a = p.a.row_stride == 1 && p.m > 1 && depth * p.a.col_stride > 2 * kCached;
 
-  const int64_t b_size = depth * (packs_b ? cols : width);
-  Scratch<T> scratch(b_size + (packs_a ? depth * kBlockRows : 0));
+  const int64_t b_size = p.packed_b.data ? 0 : depth * (packs_b ? cols : width);
+  std::optional<Scratch<T>> memory;
+  const int64_t size = b_size + (packs_a ? depth * kBlockRows : 0);
+  T* const scratch = size > 0 ? memory.emplace(size).data() : nullptr;
   for (int64_t j = 0; j * cols < p.n; ++j) {
     for (int64_t i = 0; i * depth < p.k; ++i) {
       Gemm<T> block = part_of(p, {0, p.m}, block_at(j, cols, p.n), block_at(i, depth, p.k));
@@ -139,8 +163,8 @@ void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p) {
         next_b = prefetch(p.b.from(next.begin, j * cols), next.size(), block.n,
                           ceil_div(p.m, kBlockRows) * ceil_div(block.n, width));
       }
-      multiply_block(kernels, block, reads_in_place ? readable : 0, scratch.data(),
-                     packs_a ? scratch.data() + b_size : nullptr, next_b);
+      multiply_block(kernels, block, reads_in_place ? readable : 0, scratch,
+                     packs_a ? scratch + b_size : nullptr, next_b);
     }
   }
 }
@@ -188,14 +212,16 @@ template <class T>
 void gemm_parallel(const MicroKernels<T>& kernels, const Gemm<T>& p, Split split) {
   const int64_t quantum = column_quantum(kernels, p);
   // Every share of the depth but the first sums into a matrix of its own.
-  Scratch<T> partials((split.depth - 1) * p.m * p.n);
+  std::optional<Scratch<T>> memory;
+  T* const partials =
+      split.depth > 1 ? memory.emplace((split.depth - 1) * p.m * p.n).data() : nullptr;
   parallel_for(split.rows * split.cols * split.depth, 1, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t layer = task / (split.rows * split.cols);
       Gemm<T> whole = p;
       if (split.depth > 1) whole.epilogue = {};
       if (layer > 0) {
-        whole.c = partials.data() + (layer - 1) * p.m * p.n;
+        whole.c = partials + (layer - 1) * p.m * p.n;
         whole.ldc = p.n;
         whole.accumulate = false;
         whole.bias = nullptr;
@@ -212,7 +238,7 @@ void gemm_parallel(const MicroKernels<T>& kernels, const Gemm<T>& p, Split split
       const Interval rows = {first, std::min(first + band, end)};
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         for (int64_t layer = 0; layer < split.depth - 1; ++layer) {
-          kernels.add(partials.data() + (layer * p.m + row) * p.n, p.n, p.c + row * p.ldc);
+          kernels.add(partials + (layer * p.m + row) * p.n, p.n, p.c + row * p.ldc);
         }
       }
       p.epilogue(rows, {0, p.n});

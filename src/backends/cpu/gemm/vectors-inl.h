@@ -9,7 +9,7 @@
 #include <hwy/highway.h>
 
 // An array of vectors stays in registers only if every loop over it is unrolled.
-#define SCULLER_UNROLL _Pragma("GCC unroll 16")
+#define SCULLER_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
@@ -23,6 +23,13 @@ template <class T>
 using Vec = hn::Vec<Tag<T>>;
 template <class T>
 constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
+
+// Hides a value from the compiler, which would otherwise keep every multiple of a stride, on the
+// stack, in place of one running sum.
+HWY_INLINE int64_t opaque(int64_t value) {
+  asm("" : "+r"(value));
+  return value;
+}
 
 }  // namespace
 }  // namespace sculler::cpu::HWY_NAMESPACE
