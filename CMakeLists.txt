@@ -57,6 +57,10 @@ if(xbyak_include)
   set_source_files_properties(src/codegen/x86/emitter.cc
                               PROPERTIES COMPILE_OPTIONS "-isystem;${xbyak_include}")
 endif()
+if(json_include)
+  set_source_files_properties(src/formats/json.cc
+                              PROPERTIES COMPILE_OPTIONS "-isystem;${json_include}")
+endif()
 find_package(Threads REQUIRED)
 target_link_libraries(sculler PRIVATE $<BUILD_INTERFACE:sculler_internal> Threads::Threads)
 target_link_options(sculler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)

@@ -1,5 +1,5 @@
-# Finds Highway, DLPack, Xbyak and GoogleTest. What the system lacks comes from conda-forge, into a
-# per-user cache.
+# Finds Highway, DLPack, Xbyak, nlohmann/json and GoogleTest. What the system lacks comes from
+# conda-forge, into a per-user cache.
 macro(find_native_libraries)
   find_package(hwy 1.3 CONFIG ${ARGN})
   # DLPack's CMake package misreports its version, so the header is asked instead.
@@ -62,3 +62,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   # Naming one of the compiler's own folders again would change their order.
   list(REMOVE_ITEM xbyak_include ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 endif()
+
+find_file(json_header nlohmann/json.hpp NO_CACHE)
+if(NOT json_header)
+  provision(linux-64 "nlohmann_json 3.*")
+  set(json_header "${prefix}/include/nlohmann/json.hpp")
+endif()
+get_filename_component(json_include "${json_header}/../.." ABSOLUTE)
+list(REMOVE_ITEM json_include ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})

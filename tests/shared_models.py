@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from sculler import _core
+from seeded_weights import seeded_model
+
 SHARED_MODELS = Path(__file__).parents[2] / "shared" / "models"
 
 
@@ -28,3 +31,17 @@ def shared_folder(name):
         else:
             shutil.copyfile(file, folder / file.name)
     return folder
+
+
+def with_seeded_weights(program_file, folder):
+    """Copy a program to `folder` as `inference.*`, with seeded weights, and return that prefix."""
+    model = seeded_model(_core.Model.load_program(program_file))
+    prefix = Path(folder, "inference")
+    suffix = ".json" if model.dialect == "PIR" else ".pdmodel"
+    _core.save_files(
+        {
+            f"{prefix}{suffix}": Path(model.origin).read_bytes(),
+            f"{prefix}.pdiparams": model.weights_bytes(),
+        }
+    )
+    return prefix

@@ -21,6 +21,7 @@ void bind_runtime(nb::module_& module);
 void bind_capture(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_model_files(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_snapshots(nb::module_& module);
 void bind_rewrite(nb::module_& module);

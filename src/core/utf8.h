@@ -23,4 +23,9 @@ inline size_t utf8_length(std::string_view text) {
   return is_overlong || is_surrogate || code > 0x10FFFF ? 0 : length;
 }
 
+inline bool is_utf8(std::string_view text) {
+  while (const size_t length = utf8_length(text)) text.remove_prefix(length);
+  return text.empty();
+}
+
 }  // namespace sculler

@@ -2,7 +2,8 @@
 
 import builtins
 import enum
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -317,3 +318,73 @@ def larger_size(a: Dim | int | Tensor, b: Dim | int | Tensor, /) -> Any: ...  # 
 def specialize(size: Dim | int, /) -> int: ...
 def decide_at_most(a: Dim | int, b: Dim | int, /) -> bool: ...
 def decide_equal(a: Dim | int, b: Dim | int, /) -> bool: ...
+
+_Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+# A name, and the dtype and shape that the program declares, if it does. -1 is a free size.
+_Declared: TypeAlias = tuple[str, _DType | None, list[int] | None]
+# A slot's name, which PIR leaves empty, and indices into `Model.variables()`; -1 for an absent one.
+_Slot: TypeAlias = tuple[str, list[int]]
+# The type, inputs, outputs and inner blocks.
+_Operation: TypeAlias = tuple[str, list[_Slot], list[_Slot], list[int]]
+
+class ModelFiles:
+    @property
+    def program(self) -> str: ...
+    @property
+    def weights(self) -> list[str]:
+        """None, the combined file, or one per variable. They need not exist."""
+    @property
+    def has_file_per_variable(self) -> bool: ...
+
+class Model:
+    @staticmethod
+    def load(path: _Path, weights_path: _Path = "") -> Model: ...
+    @staticmethod
+    def load_program(path: _Path, weights_path: _Path = "") -> Model:
+        """The same without weights, whose files need not exist."""
+    @staticmethod
+    def from_memory(program: bytes, weights: bytes | None = None) -> Model: ...
+    @property
+    def origin(self) -> str: ...
+    @property
+    def dialect(self) -> str:
+        """Either "ProgramDesc" or "PIR"."""
+    @property
+    def version(self) -> int: ...
+    @property
+    def inputs(self) -> list[_Declared]: ...
+    @property
+    def outputs(self) -> list[_Declared]: ...
+    @property
+    def weight_names(self) -> list[str]: ...
+    @property
+    def declared_weights(self) -> list[_Declared]: ...
+    @property
+    def weight_flags(self) -> list[tuple[bool, bool]]:
+        """`is_parameter` and `stop_gradient`; both false in files too old to say."""
+    @property
+    def has_weights(self) -> bool: ...
+    @property
+    def weights(self) -> list[Tensor]:
+        """In the order of `weight_names`. They share the model's memory."""
+    def with_weights(self, weights: Iterable[Tensor | np.ndarray]) -> Model:
+        """The same program with copies of `weights`, which must be what it declares."""
+    def operation_counts(self) -> dict[str, int]: ...
+    def unsupported_operators(self) -> list[str]: ...
+    def variables(self) -> list[_Declared]: ...
+    def port_variables(self) -> tuple[list[int], list[int], list[int]]:
+        """The indices into `variables()` of the inputs, the outputs and the weights."""
+    def blocks(self) -> list[tuple[list[int], list[_Operation], list[int]]]:
+        """Each block's arguments, operations and results."""
+    def program_bytes(self) -> bytes: ...
+    def weights_bytes(self) -> bytes: ...
+    def files_to_save(self, path: _Path, layout: str = "prefix") -> ModelFiles: ...
+    def save(self, path: _Path, layout: str = "prefix") -> None:
+        """`layout` is "prefix", "folder" (`__model__`, `__params__`) or "per-variable"."""
+
+def find_model_files(path: _Path, weights_path: _Path = "") -> ModelFiles: ...
+def save_files(contents: dict[str, bytes]) -> None:
+    """Replace all the files, or raise and leave all as they were."""
+
+def identify_file(start: bytes) -> str: ...
+def explain_mismatch(start: bytes, expected: str) -> str: ...

@@ -14,7 +14,7 @@ from sculler.framework import _checkpoint, _tensor_record
 from sculler.framework._unpickler import BoundedReader, FormatError, unpickle
 from sculler.framework.mode import outside_program
 from sculler.utils._atomic import atomic_write
-from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch, identify
+from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch, is_pickle
 
 __all__ = ["CheckpointError", "load", "save"]
 
@@ -88,7 +88,7 @@ def _read(stream: BinaryIO) -> Any:
         raise FormatError(f"it is empty{hint}")
     if start.startswith(_tensor_record.HEADER):
         return _tensor_record.read_record(reader)
-    if identify(start) or not start.startswith(pickle.PROTO):
+    if not is_pickle(start):
         raise FormatError(explain_mismatch(start, "a Paddle checkpoint"))
     return unpickle(reader)
 

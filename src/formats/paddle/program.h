@@ -41,6 +41,8 @@ struct Variable {
   bool is_persistable = false;
   bool is_parameter = false;
   bool stop_gradient = true;
+  // The file's own words for a type that the fields above cannot express. Writers copy it.
+  std::string verbatim_type;
 };
 
 struct Attribute {
@@ -63,11 +65,14 @@ struct Attribute {
   bool is_list = false;
   std::vector<Scalar> numbers;
   std::vector<std::string> strings;
+  // PIR: the file's own words for a value that the fields above do not fully express.
+  std::string verbatim;
 };
 
 struct Slot {
   std::string name;  // empty in PIR, where each operand or result is a slot of one variable
   std::vector<VariableId> variables;
+  bool is_list = false;  // of an attribute input: VARS, even if it names one variable
 };
 
 struct Operation {
