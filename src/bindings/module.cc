@@ -21,4 +21,5 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_snapshots(module);
   bind_rewrite(module);
+  bind_predictor(module);
 }

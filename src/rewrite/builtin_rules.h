@@ -11,5 +11,7 @@ const RuleSet& exact_rules();
 const RuleSet& recognition_rules();
 // Work moved into matrix products and into the weights of convolutions.
 const RuleSet& folding_rules();
+// For model files, whose weights never change and get no gradients.
+const RuleSet& inference_rules();
 
 }  // namespace sculler::rewrite

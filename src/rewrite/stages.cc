@@ -16,8 +16,10 @@ bool apply_and_clean_up(ir::Block& block, std::span<const RuleSet> rules, const 
 }
 
 // Users' rules see the program as it was written, and then what the built-in rules made of it.
+template <bool kForInference>
 void rewrite_by_rules(ir::Block& block, const Setting& setting) {
-  const std::array built_in = {exact_rules(), recognition_rules(), folding_rules()};
+  std::vector built_in = {exact_rules(), recognition_rules(), folding_rules()};
+  if (kForInference) built_in.push_back(inference_rules());
   apply_and_clean_up(block, setting.users_rules, setting);
   if (apply_and_clean_up(block, built_in, setting))
     apply_and_clean_up(block, setting.users_rules, setting);
@@ -37,9 +39,21 @@ void lower_to_kernels(ir::Block& block, const Setting& setting) {
 
 constexpr std::array kStages = {
     Stage{"clean_up", [](ir::Block& block, const Setting&) { clean_up(block); }},
-    Stage{"rules", rewrite_by_rules},
+    Stage{"rules", rewrite_by_rules<false>},
     Stage{"layout", propagate_layouts},
     Stage{"decompose", lower_to_kernels},
+};
+
+// Layouts and decompositions bring more of the rules' patterns together.
+void fold_weights(ir::Block& block, const Setting& setting) {
+  apply_rules(block, std::array{inference_rules()}, setting.observer);
+  fold_constants(block, INT64_MAX);
+  clean_up(block);
+}
+
+constexpr std::array kInferenceStages = {
+    kStages[0], Stage{"rules", rewrite_by_rules<true>}, kStages[2],
+    kStages[3], Stage{"fold_weights", fold_weights},
 };
 
 }  // namespace
@@ -60,5 +74,7 @@ bool rewrite_differentiably(ir::Block& block, const Setting& setting) {
 }
 
 std::span<const Stage> stages() { return kStages; }
+
+std::span<const Stage> inference_stages() { return kInferenceStages; }
 
 }  // namespace sculler::rewrite

@@ -25,4 +25,8 @@ struct Stage {
 
 std::span<const Stage> stages();
 
+// In place of all the stages, for a graph whose weights are constants and that has no backward
+// part.
+std::span<const Stage> inference_stages();
+
 }  // namespace sculler::rewrite

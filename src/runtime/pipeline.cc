@@ -4,7 +4,6 @@
 #include "codegen/fusion.h"
 #include "codegen/prepacking.h"
 #include "ir/dead_code.h"
-#include "rewrite/passes.h"
 #include "rewrite/stages.h"
 #include "runtime/accumulate.h"
 #include "runtime/histories.h"
@@ -29,16 +28,21 @@ struct Passes {
   }
 };
 
-}  // namespace
-
-void simplify(ir::Graph& graph, const CompileOptions& options) {
+void run_stages(ir::Graph& graph, std::span<const rewrite::Stage> stages,
+                const CompileOptions& options) {
   const Passes passes{graph, "whole", options};
   passes.run("capture", [] {});
   if (!options.optimize) return;
   const rewrite::Setting setting{rewrite::users_rules(options.rules), options.after_rule};
-  for (const rewrite::Stage& stage : rewrite::stages())
+  for (const rewrite::Stage& stage : stages)
     passes.run(stage.name, [&] { stage.run(graph.body, setting); });
   passes.run("trim_histories", [&] { trim_histories(graph.body); });
+}
+
+}  // namespace
+
+void simplify(ir::Graph& graph, const CompileOptions& options) {
+  run_stages(graph, rewrite::stages(), options);
 }
 
 void shrink_saved_values(ir::Graph& graph, const CompileOptions& options) {
@@ -65,9 +69,7 @@ void lower(ir::Graph& graph, std::string_view part, const CompileOptions& option
 
 std::unique_ptr<Executable> compile_for_inference(std::unique_ptr<ir::Graph> graph,
                                                   const CompileOptions& options) {
-  simplify(*graph, options);
-  Passes{*graph, "whole", options}.run("fold_weights",
-                                       [&] { rewrite::fold_constants(graph->body, INT64_MAX); });
+  run_stages(*graph, rewrite::inference_stages(), options);
   lower(*graph, "forward", options);
   return std::make_unique<Executable>(std::move(graph), options);
 }

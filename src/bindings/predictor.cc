@@ -1,0 +1,117 @@
+// Running model files.
+#include "sculler/predictor.h"
+
+#include <nanobind/stl/string.h>
+
+#include "bindings/convert.h"
+#include "formats/paddle/import/registry.h"
+#include "formats/paddle/import/runner.h"
+#include "ops/slots.h"
+
+namespace sculler::python {
+namespace {
+
+namespace paddle = formats::paddle;
+using namespace nb::literals;
+
+// Names come from files, and need not be UTF-8.
+nb::str text_to_python(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+std::string path_from(nb::handle path) {
+  PyObject* bytes = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&bytes)) == 0) throw nb::python_error();
+  return nb::steal<nb::bytes>(bytes).c_str();
+}
+
+nb::list ports_to_python(const std::vector<PortInfo>& ports) {
+  nb::list list;
+  for (const PortInfo& port : ports) {
+    list.append(nb::make_tuple(text_to_python(port.name), to_python(port.dtype),
+                               to_python(to_dims(port.shape))));
+  }
+  return list;
+}
+
+nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, const nb::object& observer) {
+  std::vector<LodTensor> given;
+  for (const nb::handle pair : inputs) {
+    LodTensor& input = given.emplace_back(LodTensor{to_tensor(pair[0], "an input")});
+    for (const nb::handle level : nb::object(pair[1]))
+      input.lod.push_back(to_value(level, {"lod", ArgType::kInts}).as<Ints>());
+  }
+  const auto watch = [&](std::string_view type, std::string_view name, const Tensor& value) {
+    observer(text_to_python(type), text_to_python(name), to_python(value.alias()));
+  };
+  nb::list results;
+  for (LodTensor& output :
+       predictor.run_with_lod(given, observer.is_none() ? Predictor::Observer() : watch)) {
+    nb::list levels;
+    for (const Ints& level : output.lod) levels.append(to_python(to_dims(level)));
+    results.append(nb::make_tuple(to_python(std::move(output.tensor)), levels));
+  }
+  return results;
+}
+
+nb::list run_program(const paddle::Runner& runner, nb::handle inputs, nb::handle weights,
+                     bool training) {
+  const TensorList all = to_tensors(weights, "weights");
+  return to_python(
+      runner(to_tensors(inputs, "inputs"), {all.begin(), all.end()}, {.is_training = training}));
+}
+
+}  // namespace
+
+void bind_predictor(nb::module_& module) {
+  nb::class_<Predictor>(module, "Predictor", "A model file, compiled as inputs come.")
+      .def_static(
+          "load",
+          [](nb::handle path, nb::handle weights_path, int threads, bool optimize) {
+            const std::string program = path_from(path), weights = path_from(weights_path);
+            const InterpreterReleased released;
+            return Predictor::load(program, weights, {threads, optimize});
+          },
+          "path"_a, "weights_path"_a = "", "threads"_a = 0, "optimize"_a = true)
+      .def_static(
+          "from_memory",
+          [](const nb::bytes& program, const nb::bytes& weights, int threads, bool optimize) {
+            return Predictor::from_memory({program.c_str(), program.size()},
+                                          {weights.c_str(), weights.size()}, {threads, optimize});
+          },
+          "program"_a, "weights"_a, "threads"_a = 0, "optimize"_a = true)
+      .def_prop_ro("inputs", [](const Predictor& self) { return ports_to_python(self.inputs()); })
+      .def_prop_ro("outputs", [](const Predictor& self) { return ports_to_python(self.outputs()); })
+      .def("run",
+           [](const Predictor& self, nb::handle inputs) {
+             return to_python(self.run(to_tensors(inputs, "inputs")));
+           })
+      .def("run_with_lod", run_with_lod, "inputs"_a, "observer"_a = nb::none())
+      .def("explain", [](const Predictor& self) { return text_to_python(self.explain()); });
+
+  nb::class_<paddle::Runner>(module, "Runner", "Runs a model's program on any weights.")
+      .def(
+          "__init__",
+          [](paddle::Runner* self, const paddle::Model& model) {
+            try {
+              new (self) paddle::Runner(model.program);
+            } catch (Error& error) {
+              error.add_context(model.origin);
+              throw;
+            }
+          },
+          nb::keep_alive<1, 2>())
+      .def("__call__", run_program, "inputs"_a, "weights"_a, "training"_a = false);
+
+  module.def("supported_operators", [](const std::string& dialect) {
+    require(dialect == "pir" || dialect == "program_desc",
+            "the dialect must be 'pir' or 'program_desc', not '{}'", dialect);
+    nb::list types;
+    for (const std::string& type : paddle::supported_operators(
+             dialect == "pir" ? paddle::Dialect::kPir : paddle::Dialect::kProgramDesc))
+      types.append(type);
+    return types;
+  });
+}
+
+}  // namespace sculler::python

@@ -1,0 +1,267 @@
+#include "sculler/predictor.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/thread_pool.h"
+#include "formats/paddle/model_files.h"
+#include "ops/slots.h"
+#include "ops/tracer.h"
+#include "ops/transfer.h"
+#include "ops/view_link.h"
+#include "runtime/model_variant.h"
+#include "sculler/access.h"
+#include "sculler/grad_mode.h"
+
+namespace sculler {
+namespace {
+
+namespace paddle = formats::paddle;
+using paddle::Held;
+using runtime::InputPatterns;
+using runtime::ModelVariant;
+using Values = std::vector<Held>;
+
+// Each variant holds its own packed weights. Inputs that need one more run op by op.
+constexpr size_t kMaxVariants = 16;
+constexpr size_t kMaxRememberedShapes = 256;
+
+std::vector<PortInfo> describe(const paddle::Program& program,
+                               const std::vector<paddle::Port>& ports) {
+  std::vector<PortInfo> all;
+  for (const paddle::Port& port : ports) {
+    const paddle::Variable& variable = program.variables[port.variable];
+    all.push_back(
+        {port.name, variable.dtype.value_or(DType::kFloat32), variable.shape.value_or(Ints())});
+  }
+  return all;
+}
+
+// A size is fixed where it is the declared one. Inputs that agree on a free axis share its symbol.
+InputPatterns patterns_for(const Values& inputs, const std::vector<PortInfo>& ports,
+                           bool fixes_ones) {
+  InputPatterns patterns;
+  std::vector<std::pair<int, int64_t>> symbols;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& x = inputs[i].tensors[0];
+    Ints sizes = to_ints(x.shape());
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      const bool is_declared = axis < ports[i].shape.size() && ports[i].shape[axis] == sizes[axis];
+      if (is_declared || (fixes_ones && sizes[axis] == 1)) continue;
+      const std::pair symbol(axis, sizes[axis]);
+      const int64_t number = std::ranges::find(symbols, symbol) - symbols.begin();
+      if (number == std::ssize(symbols)) symbols.push_back(symbol);
+      sizes[axis] = -1 - number;
+    }
+    patterns.push_back({x.dtype(), std::move(sizes), inputs[i].lod.size()});
+  }
+  return patterns;
+}
+
+std::vector<int64_t> key_of(const Values& inputs) {
+  std::vector<int64_t> key;
+  for (const Held& input : inputs) {
+    const Tensor& x = input.tensors[0];
+    key.insert(key.end(), {static_cast<int64_t>(x.dtype()), x.rank(), input.lod.size()});
+    for (const Dim size : x.shape()) key.push_back(size.value());
+    for (const Tensor& level : input.lod) key.push_back(level.numel());
+  }
+  return key;
+}
+
+// Each level's offsets lead into the next level, and the last one's into the rows.
+TensorList offsets_of(const LodTensor& input, const std::string& name) {
+  TensorList levels;
+  for (size_t i = 0; i < input.lod.size(); ++i) {
+    const Ints& level = input.lod[i];
+    const int64_t rows = input.tensor.rank() > 0 ? input.tensor.size(0) : 0;
+    const int64_t end = i + 1 < input.lod.size() ? input.lod[i + 1].size() - 1 : rows;
+    require(!level.empty() && level.front() == 0 && level.back() == end &&
+                std::ranges::is_sorted(level),
+            "level {} of the LoD of the input {} must rise from 0 to {}, unlike {}", i, name, end,
+            level);
+    levels.push_back(Tensor::from_data(level.data(), {level.size()}, DType::kInt64));
+  }
+  return levels;
+}
+
+LodTensor hand_over(Held output) {
+  LodTensor result = {std::move(output.tensors[0])};
+  const TensorImpl& impl = result.tensor.impl();
+  if (!result.tensor.is_contiguous() || !impl.has_one_owner() || !impl.storage->has_one_owner() ||
+      impl.storage->is_foreign())
+    result.tensor = contiguous_copy(result.tensor);
+  for (const Tensor& level : output.lod) {
+    const Tensor offsets = Tensor::empty(level.shape(), DType::kInt64);
+    write_elements(offsets, level);
+    result.lod.emplace_back(offsets.data<int64_t>(), offsets.data<int64_t>() + offsets.numel());
+  }
+  return result;
+}
+
+}  // namespace
+
+class Predictor::State {
+ public:
+  State(paddle::Model model, const PredictorOptions& options) try
+      : inputs(describe(model.program, model.program.inputs)),
+        outputs(describe(model.program, model.program.outputs)),
+        model_{std::move(model.program), std::move(model.weights)},
+        runner_(model_.program),
+        options_(options) {
+    require(options.threads >= 0, "the thread count must not be negative, unlike {}",
+            options.threads);
+  } catch (Error& error) {
+    error.add_context(model.origin);
+  }
+
+  Values prepare(const std::vector<LodTensor>& given) const {
+    require(given.size() == inputs.size(), "the model takes {} inputs, not {}", inputs.size(),
+            given.size());
+    Values values;
+    for (int i = 0; i < std::ssize(given); ++i) {
+      const Tensor& x = given[i].tensor;
+      runner_.check_input(i, x);
+      require(x.has_storage(), "the input {} has no values", inputs[i].name);
+      synchronize(x);
+      values.push_back(Held::of(x.alias()));
+      values.back().lod = offsets_of(given[i], inputs[i].name);
+    }
+    return values;
+  }
+
+  Values run(const Values& values, const Observer& observer) {
+    const ThreadLimit limit(options_.threads);
+    if (runner_.is_stateful()) {
+      const InterpreterReleased released(!observer);
+      const std::scoped_lock lock(weights_mutex_);
+      return run_op_by_op(values, observer);
+    }
+    const ModelVariant* variant = options_.optimize && !observer ? variant_for(values) : nullptr;
+    if (variant == nullptr) return run_op_by_op(values, observer);
+    paddle::Runner::State state;
+    try {
+      state = variant->run(values);
+    } catch (const Error& error) {
+      // The graph assumes more than the program does of sizes that depend on data. And where the
+      // fault is the input's, the operation itself gives the better message.
+      if (error.kind() == ErrorKind::kMemory) throw;
+      Values results = run_op_by_op(values, observer);
+      note_retreat(error.what());
+      return results;
+    }
+    return run_from(variant->step_count(), std::move(state), {});
+  }
+
+  std::string explain() const {
+    const std::scoped_lock lock(mutex_);
+    if (!options_.optimize) return "runs op by op, since optimisation is off\n";
+    if (runner_.is_stateful()) return "runs op by op, since it changes its own weights\n";
+    std::string text;
+    for (const auto& variant : variants_) text += variant->explain();
+    return retreat_.empty() ? text : format("{}some inputs ran op by op: {}\n", text, retreat_);
+  }
+
+  const std::vector<PortInfo> inputs;
+  const std::vector<PortInfo> outputs;
+
+ private:
+  Values run_from(int first, paddle::Runner::State state,
+                  const paddle::RunSettings& settings) const {
+    for (int step = first; step < runner_.step_count(); ++step)
+      runner_.run_step(step, state, settings);
+    return runner_.finish(state, model_.weights);
+  }
+
+  Values run_op_by_op(const Values& values, const Observer& observer) const {
+    const FunctionRef<void(std::string_view, std::string_view, const Tensor&)> watch = observer;
+    return run_from(0, runner_.start(values, model_.weights, !runner_.is_stateful()),
+                    {.observer = observer ? &watch : nullptr});
+  }
+
+  void note_retreat(std::string reason) {
+    const std::scoped_lock lock(mutex_);
+    retreat_ = std::move(reason);
+  }
+
+  // The choice depends on the shapes alone, so no earlier call changes a result's bits.
+  const ModelVariant* variant_for(const Values& values) {
+    std::vector<int64_t> key = key_of(values);
+    {
+      const std::scoped_lock lock(mutex_);
+      if (const auto found = choices_.find(key); found != choices_.end()) return found->second;
+    }
+    const ModelVariant* best = nullptr;
+    for (const bool fixes_ones : {false, true}) {
+      const ModelVariant* variant = variant_with(patterns_for(values, inputs, fixes_ones));
+      if (variant == nullptr || !variant->accepts(values)) continue;
+      if (best == nullptr || variant->step_count() > best->step_count()) best = variant;
+      if (best->step_count() == runner_.step_count()) break;
+    }
+    if (best == nullptr) note_retreat("no graph fits their shapes");
+    const std::scoped_lock lock(mutex_);
+    if (choices_.size() == kMaxRememberedShapes) choices_.clear();
+    return choices_[std::move(key)] = best;
+  }
+
+  const ModelVariant* variant_with(InputPatterns patterns) {
+    const InterpreterReleased released;
+    const std::scoped_lock capturing(capture_mutex_);
+    const auto found = std::ranges::find(variants_, patterns, &ModelVariant::patterns);
+    if (found != variants_.end()) return found->get();
+    if (variants_.size() == kMaxVariants) return nullptr;
+    auto variant = std::make_unique<ModelVariant>(runner_, model_.weights, std::move(patterns));
+    const std::scoped_lock lock(mutex_);
+    return variants_.emplace_back(std::move(variant)).get();
+  }
+
+  const paddle::Model model_;
+  const paddle::Runner runner_;
+  const PredictorOptions options_;
+
+  std::mutex weights_mutex_;
+  std::mutex capture_mutex_;  // with mutex_, guards changes to variants_
+  mutable std::mutex mutex_;
+  std::vector<std::unique_ptr<ModelVariant>> variants_;
+  std::map<std::vector<int64_t>, const ModelVariant*> choices_;
+  std::string retreat_;
+};
+
+Predictor Predictor::load(const std::string& path, const std::string& weights_path,
+                          const PredictorOptions& options) {
+  return Predictor(std::make_shared<State>(paddle::load_model(path, weights_path), options));
+}
+
+Predictor Predictor::from_memory(std::string_view program, std::string_view weights,
+                                 const PredictorOptions& options) {
+  paddle::Model model = {.origin = "the program buffer"};
+  model.program = paddle::parse_program(program, model.origin);
+  model.weights = paddle::parse_weights(model.program, weights, "the weights buffer");
+  return Predictor(std::make_shared<State>(std::move(model), options));
+}
+
+const std::vector<PortInfo>& Predictor::inputs() const { return state_->inputs; }
+
+const std::vector<PortInfo>& Predictor::outputs() const { return state_->outputs; }
+
+std::vector<LodTensor> Predictor::run_with_lod(const std::vector<LodTensor>& inputs,
+                                               const Observer& observer) const {
+  const Tracing paused(nullptr);
+  const NoGrad no_grad;
+  std::vector<LodTensor> results;
+  for (Held& output : state_->run(state_->prepare(inputs), observer))
+    results.push_back(hand_over(std::move(output)));
+  return results;
+}
+
+TensorList Predictor::run(const TensorList& inputs) const {
+  std::vector<LodTensor> given;
+  for (const Tensor& input : inputs) given.push_back({input});
+  TensorList results;
+  for (LodTensor& result : run_with_lod(given)) results.push_back(std::move(result.tensor));
+  return results;
+}
+
+std::string Predictor::explain() const { return state_->explain(); }
+
+}  // namespace sculler
