@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(Sculler VERSION ${version} LANGUAGES CXX)
 
 option(SCULLER_PYTHON "Build the Python module" OFF)
+option(SCULLER_INFERENCE_ONLY "Build a library that only runs model files" OFF)
 option(SCULLER_TESTS "Build the C++ tests" OFF)
 option(SCULLER_WERROR "Treat warnings as errors" OFF)
 
@@ -61,10 +62,15 @@ if(json_include)
   set_source_files_properties(src/formats/json.cc
                               PROPERTIES COMPILE_OPTIONS "-isystem;${json_include}")
 endif()
+set_source_files_properties(src/api/predictor.cc PROPERTIES COMPILE_DEFINITIONS
+                            SCULLER_VERSION="${PROJECT_VERSION}")
 find_package(Threads REQUIRED)
 target_link_libraries(sculler PRIVATE $<BUILD_INTERFACE:sculler_internal> Threads::Threads)
 target_link_options(sculler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 set_target_properties(sculler PROPERTIES INSTALL_RPATH "$ORIGIN")
+if(SCULLER_INFERENCE_ONLY)
+  include(cmake/inference_only.cmake)
+endif()
 
 include(cmake/install.cmake)
 if(SCULLER_PYTHON)

@@ -1,0 +1,14 @@
+# Cuts the library down to what runs model files. Sources compile as they do in the full build, so
+# ccache serves both; the linker then drops what the exported names never reach.
+if(SCULLER_PYTHON OR SCULLER_TESTS)
+  message(FATAL_ERROR "SCULLER_PYTHON and SCULLER_TESTS need the full library; "
+                      "turn SCULLER_INFERENCE_ONLY off")
+endif()
+
+list(FILTER sources EXCLUDE REGEX
+     "/src/(optim/|formats/paddle/export/|(ops|backends/cpu)/optimizer\\.cc$)")
+set_property(TARGET sculler PROPERTY SOURCES ${sources} ${op_api_sources})
+
+set(exported_names "${CMAKE_CURRENT_LIST_DIR}/inference_only.map")
+target_link_options(sculler PRIVATE "LINKER:--version-script=${exported_names}" LINKER:--gc-sections)
+set_property(TARGET sculler APPEND PROPERTY LINK_DEPENDS "${exported_names}")

@@ -1,0 +1,138 @@
+// Paddle's two tensor classes: a predictor's handles, and values.
+#include <climits>
+
+#include "api/data_type.h"
+#include "api/port.h"
+#include "backends/cpu/kernels.h"
+#include "paddle_inference_api.h"
+#include "sculler/access.h"
+
+using sculler::ErrorKind;
+using sculler::Ints;
+using sculler::api::data_type_of;
+using sculler::api::dtype_of;
+
+namespace paddle_infer {
+namespace {
+
+int narrowed(int64_t size, const std::string& name) {
+  sculler::require(size <= INT_MAX, "'{}' has the size {}, which this call's int cannot hold", name,
+                   size);
+  return static_cast<int>(size);
+}
+
+// A refused write must not leave the previous data for the next run.
+void require_or_clear(bool condition, sculler::api::Port& port, const char* problem) {
+  if (condition) return;
+  port.clear();
+  sculler::fail(ErrorKind::kValue, "'{}': {}", port.declared().name, problem);
+}
+
+constexpr const char* kOnlyCpu = "the place must be the CPU, which is Sculler's only device";
+
+}  // namespace
+
+const std::string& Tensor::name() const { return port_->declared().name; }
+
+std::vector<int> Tensor::shape() const {
+  std::vector<int> sizes;
+  for (const int64_t size : port_->shape()) sizes.push_back(narrowed(size, name()));
+  return sizes;
+}
+
+DataType Tensor::type() const { return data_type_of(port_->dtype()); }
+
+void Tensor::Reshape(const std::vector<int>& shape) {
+  port_->reshape(Ints(shape.begin(), shape.end()));
+}
+
+void Tensor::CopyFromCpu(const void* data, DataType dtype, int64_t count) {
+  port_->copy_from(data, dtype_of(dtype), count);
+}
+
+void Tensor::CopyToCpu(void* data, DataType dtype, int64_t count) const {
+  port_->copy_to(data, dtype_of(dtype), count);
+}
+
+void* Tensor::mutable_data(PlaceType place, DataType dtype) {
+  require_or_clear(place == PlaceType::kCPU, *port_, kOnlyCpu);
+  return port_->writable(dtype_of(dtype));
+}
+
+void* Tensor::data(PlaceType* place, int* size, DataType dtype) const {
+  const sculler::Tensor lent = port_->lend(dtype_of(dtype));
+  if (place != nullptr) *place = PlaceType::kCPU;
+  if (size != nullptr) *size = narrowed(lent.numel(), name());
+  return lent.bytes();
+}
+
+void Tensor::ShareExternalData(const void* data, DataType dtype, const std::vector<int>& shape,
+                               PlaceType place, DataLayout layout) {
+  require_or_clear(place == PlaceType::kCPU, *port_, kOnlyCpu);
+  require_or_clear(layout == DataLayout::kNCHW || layout == DataLayout::kAny, *port_,
+                   "the layout must be kNCHW, which means the order of the shape");
+  port_->share(data, dtype_of(dtype), Ints(shape.begin(), shape.end()));
+}
+
+void Tensor::Clear() { port_->clear(); }
+
+void Tensor::SetLoD(const std::vector<std::vector<size_t>>& lod) {
+  std::vector<Ints> levels;
+  levels.reserve(lod.size());
+  for (const auto& level : lod) levels.emplace_back(level.begin(), level.end());
+  port_->set_lod(std::move(levels));
+}
+
+std::vector<std::vector<size_t>> Tensor::lod() const {
+  std::vector<std::vector<size_t>> levels;
+  for (const Ints& level : port_->lod()) levels.emplace_back(level.begin(), level.end());
+  return levels;
+}
+
+}  // namespace paddle_infer
+
+namespace paddle {
+
+Tensor::Tensor(const sculler::Tensor& value)
+    : value_(std::make_shared<sculler::Tensor>(sculler::readable(value))) {}
+
+const sculler::Tensor& Tensor::value() const {
+  sculler::require(defined(), "the paddle::Tensor is undefined");
+  return *value_;
+}
+
+std::vector<int64_t> Tensor::shape() const {
+  const Ints sizes = to_ints(value().shape());
+  return {sizes.begin(), sizes.end()};
+}
+
+int64_t Tensor::numel() const { return value().numel(); }
+
+DataType Tensor::dtype() const { return data_type_of(value().dtype()); }
+
+void* Tensor::elements(DataType dtype) const {
+  if (value().dtype() != dtype_of(dtype)) {
+    sculler::fail(ErrorKind::kDType, "{} cannot be read as {}", value(), dtype_of(dtype));
+  }
+  return value().bytes();
+}
+
+Tensor Tensor::copy_to(CPUPlace, bool) const {
+  return Tensor(sculler::Tensor::from_data(value().bytes(), value().shape(), value().dtype()));
+}
+
+Tensor empty(const std::vector<int64_t>& shape, DataType dtype, CPUPlace) {
+  return Tensor(sculler::Tensor::empty(sculler::Dims(shape.begin(), shape.end()), dtype_of(dtype)));
+}
+
+Tensor full(const std::vector<int64_t>& shape, double value, DataType dtype, CPUPlace) {
+  Tensor tensor = empty(shape, dtype);
+  sculler::cpu::fill(tensor.value(), value);
+  return tensor;
+}
+
+Tensor from_blob(void* data, const std::vector<int64_t>& shape, DataType dtype) {
+  return Tensor(sculler::api::borrowed(data, Ints(shape.begin(), shape.end()), dtype_of(dtype)));
+}
+
+}  // namespace paddle
