@@ -1,0 +1,3 @@
+module sculler/paddle
+
+go 1.18
