@@ -10,11 +10,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
-
 import operator_cases
-import sculler
+import pytest
 from operator_cases import DESC, FAMILIES, PIR, cases_of
+
+import sculler
 from sculler import _core
 
 PEERS = {
