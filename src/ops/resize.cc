@@ -35,35 +35,37 @@ Dim scaled_length(Dim length, double factor) {
 }
 
 void check_resampling(const Dims& from, const Dims& to, const Floats& scale, Mode mode,
-                      bool align_corners, int64_t align_mode, bool antialias) {
+                      int64_t align_mode, bool antialias) {
   require(mode == "nearest" || mode == "linear" || mode == "cubic",
           "mode must be 'nearest', 'linear' or 'cubic', not '{}'", mode);
-  require(mode != "nearest" || !(align_corners || antialias),
-          "align_corners and antialias do not apply to the mode 'nearest'");
-  require(align_mode == 0 || align_mode == 1, "align_mode must be 0 or 1, not {}", align_mode);
+  require(mode != "nearest" || !antialias, "antialias does not apply to the mode 'nearest'");
+  require(align_mode >= 0 && align_mode <= 2, "align_mode must be 0, 1 or 2, not {}", align_mode);
   require(scale.empty() || scale.size() == from.size(),
           "scale_factor {} must have an entry for each axis of the spatial size {}", scale, from);
   for (int i = 0; i < from.size(); ++i) {
     require(ensure_at_most(1, from[i]) && ensure_at_most(1, to[i]),
             "cannot resize {} to {}; every length must be positive", from, to);
-    if (scale.empty() || !from[i].is_int()) continue;
-    require(unify(scaled_length(from[i], scale[i]), to[i]),
+    if (scale.empty() || !from[i].is_int() || !to[i].is_int()) continue;
+    // Model files round the product in float32, so it may be one off.
+    const Dim length = scaled_length(from[i], scale[i]);
+    require(ensure_at_most(length - 1, to[i]) && ensure_at_most(to[i], length + 1) &&
+                scale[i] * static_cast<double>(from[i].value()) > 0.5,
             "scale_factor {} does not take {} to {}", scale, from, to);
   }
 }
 
-Spec resample_spec(In x, const Dims& size, const Floats& scale, Mode mode, bool align_corners,
-                   int64_t align_mode, bool antialias) {
+Spec resample_spec(In x, const Dims& size, const Floats& scale, Mode mode, bool /*align_corners*/,
+ int64_t align_mode, bool antialias) {
   const Dims shape = with_spatial_sizes(x, size);
-  check_resampling(spatial_sizes(x), size, scale, mode, align_corners, align_mode, antialias);
+  check_resampling(spatial_sizes(x), size, scale, mode, align_mode, antialias);
   if (mode != "nearest") require_dtype("x", x, kFloating | DType::kUInt8);
   return {shape, x.dtype()};
 }
 
 Spec resample_backward_spec(In grad, const Dims& size, const Floats& scale, Mode mode,
-                            bool align_corners, int64_t align_mode, bool antialias) {
+                            bool /*align_corners*/, int64_t align_mode, bool antialias) {
   const Dims shape = with_spatial_sizes(grad, size);
-  check_resampling(size, spatial_sizes(grad), scale, mode, align_corners, align_mode, antialias);
+  check_resampling(size, spatial_sizes(grad), scale, mode, align_mode, antialias);
   return {shape, grad.dtype()};
 }
 
@@ -71,6 +73,9 @@ Tensor interpolation(In x, const std::optional<Dims>& given_size,
                      const std::optional<Floats>& factor, Mode mode, bool align_corners,
                      int64_t align_mode, bool antialias, bool recompute_scale_factor) {
   require(given_size.has_value() != factor.has_value(), "give one of size and scale_factor");
+  require(mode != "nearest" || !(align_corners || antialias),
+          "align_corners and antialias do not apply to the mode 'nearest'");
+  require(align_mode == 0 || align_mode == 1, "align_mode must be 0 or 1, not {}", align_mode);
   Dims size = given_size.value_or(spatial_sizes(x));
   Floats scale;
   if (factor) {
@@ -112,7 +117,9 @@ Tensor pixels_to_channels(In x, int64_t factor) {
 
 void register_resizing(OpTable& ops) {
   // Positions step by 1 / `scale` where it is given, and otherwise by the ratio of the sizes.
-  // `mode` is 'nearest', 'linear' or 'cubic', along every spatial axis.
+  // `mode` is 'nearest', 'linear' or 'cubic', along every spatial axis. Two settings serve model
+  // files: 'nearest' rounds positions with `align_corners`, and `align_mode` 2 is 0 but for an axis
+  // with a lone output, which Paddle puts at the start.
   ops.add({.schema = "resample(Tensor x, size[] size, float[] scale, str mode, bool align_corners,"
                      " int align_mode, bool antialias) -> Tensor",
            .dtypes = kReal,

@@ -25,11 +25,13 @@ struct Resampling {
   Filter filter;
   bool align_corners;
   bool aligns_centers;  // rather than the starts of the first cells
+  bool has_lone_start;  // a lone output lies at the start
 
   // The distance between outputs, in inputs.
   double step() const {
     const auto in = static_cast<double>(inputs), out = static_cast<double>(outputs);
-    if (align_corners) return outputs > 1 ? (in - 1) / (out - 1) : 0;
+    if (outputs == 1 && (align_corners || has_lone_start)) return 0;
+    if (align_corners) return (in - 1) / (out - 1);
     return scale > 0 ? 1 / scale : in / out;
   }
   int64_t radius() const { return filter == Filter::kCubic ? 2 : 1; }
@@ -50,7 +52,7 @@ Bands nearest(const Resampling& r) {
   for (int64_t o = 0; o < r.outputs; ++o) {
     const double position =
         is_short ? static_cast<float>(step) * static_cast<float>(o) : step * static_cast<double>(o);
-    result.bands[o].begin = r.clamped(static_cast<int64_t>(position));
+    result.bands[o].begin = r.clamped(static_cast<int64_t>(r.align_corners ? std::round(position) : position));
   }
   return result;
 }
@@ -108,8 +110,9 @@ SeparableMap resampling_map(const Tensor& x, const Tensor& y, Args args) {
   const bool align_corners = settings[2].as<bool>(), antialias = settings[4].as<bool>();
   const Filter filter =
       mode == "nearest" ? Filter::kNearest : (mode == "linear" ? Filter::kLinear : Filter::kCubic);
+  const auto align_mode = settings[3].as<int64_t>();
   const bool aligns_centers =
-      !align_corners && (filter == Filter::kCubic || settings[3].as<int64_t>() == 0);
+      !align_corners && (filter == Filter::kCubic || align_mode != 1);
   const auto bands_of =
       antialias ? antialiased : (filter == Filter::kNearest ? nearest : interpolated);
 
@@ -118,7 +121,7 @@ SeparableMap resampling_map(const Tensor& x, const Tensor& y, Args args) {
   for (int i = 0; i < kSpatialAxes; ++i) {
     const int given = i - (kSpatialAxes - scale.size());
     const Resampling r = {in[i],  out[i],        given < 0 ? 0 : scale[given],
-                          filter, align_corners, aligns_centers};
+                          filter, align_corners, aligns_centers, align_mode == 2};
     // As in Paddle, a scale that changes no length moves nothing.
     const bool stays = in == out || (in[i] == out[i] && (r.step() == 1 || in[i] == 1));
     map[i] = stays ? Bands::identity(in[i]) : bands_of(r);
