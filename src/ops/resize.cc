@@ -55,7 +55,7 @@ void check_resampling(const Dims& from, const Dims& to, const Floats& scale, Mod
 }
 
 Spec resample_spec(In x, const Dims& size, const Floats& scale, Mode mode, bool /*align_corners*/,
- int64_t align_mode, bool antialias) {
+                   int64_t align_mode, bool antialias) {
   const Dims shape = with_spatial_sizes(x, size);
   check_resampling(spatial_sizes(x), size, scale, mode, align_mode, antialias);
   if (mode != "nearest") require_dtype("x", x, kFloating | DType::kUInt8);

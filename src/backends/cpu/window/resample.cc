@@ -52,7 +52,8 @@ Bands nearest(const Resampling& r) {
   for (int64_t o = 0; o < r.outputs; ++o) {
     const double position =
         is_short ? static_cast<float>(step) * static_cast<float>(o) : step * static_cast<double>(o);
-    result.bands[o].begin = r.clamped(static_cast<int64_t>(r.align_corners ? std::round(position) : position));
+    result.bands[o].begin =
+        r.clamped(static_cast<int64_t>(r.align_corners ? std::round(position) : position));
   }
   return result;
 }
@@ -111,8 +112,7 @@ SeparableMap resampling_map(const Tensor& x, const Tensor& y, Args args) {
   const Filter filter =
       mode == "nearest" ? Filter::kNearest : (mode == "linear" ? Filter::kLinear : Filter::kCubic);
   const auto align_mode = settings[3].as<int64_t>();
-  const bool aligns_centers =
-      !align_corners && (filter == Filter::kCubic || align_mode != 1);
+  const bool aligns_centers = !align_corners && (filter == Filter::kCubic || align_mode != 1);
   const auto bands_of =
       antialias ? antialiased : (filter == Filter::kNearest ? nearest : interpolated);
 
@@ -120,8 +120,9 @@ SeparableMap resampling_map(const Tensor& x, const Tensor& y, Args args) {
   SeparableMap map;
   for (int i = 0; i < kSpatialAxes; ++i) {
     const int given = i - (kSpatialAxes - scale.size());
-    const Resampling r = {in[i],  out[i],        given < 0 ? 0 : scale[given],
-                          filter, align_corners, aligns_centers, align_mode == 2};
+    const Resampling r = {in[i],          out[i],        given < 0 ? 0 : scale[given],
+                          filter,         align_corners, aligns_centers,
+                          align_mode == 2};
     // As in Paddle, a scale that changes no length moves nothing.
     const bool stays = in == out || (in[i] == out[i] && (r.step() == 1 || in[i] == 1));
     map[i] = stays ? Bands::identity(in[i]) : bands_of(r);

@@ -68,9 +68,10 @@ void transposed_convolution(Call& call) {
 }
 
 void register_convolutions(OperatorTable& table) {
-  table.add({.desc = "conv2d|depthwise_conv2d|conv3d|fused_conv2d|fused_conv3d",
-             .pir = "conv2d|depthwise_conv2d|conv3d(Input, Filter) -> Output",
-             .run = [](Call& call) { call.set("Output", fused_activation(call, convolve(call))); }});
+  table.add(
+      {.desc = "conv2d|depthwise_conv2d|conv3d|fused_conv2d|fused_conv3d",
+       .pir = "conv2d|depthwise_conv2d|conv3d(Input, Filter) -> Output",
+       .run = [](Call& call) { call.set("Output", fused_activation(call, convolve(call))); }});
   table.add({.desc = "conv2d_fusion|fused_conv2d_add_act",
              .pir = "fused_conv2d_add_act(Input, Filter, Bias, ResidualData) -> Output, Outputs",
              .run = convolution_with_activation});

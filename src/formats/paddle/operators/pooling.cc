@@ -38,14 +38,16 @@ struct Windows {
 };
 
 std::array<Tensor, 2> maxima(const Call& call, const Tensor& x, bool with_indices) {
-  if (const Dims sizes = adaptive_sizes(call, x); !sizes.empty()) return adaptive_max_pool(x, sizes);
+  if (const Dims sizes = adaptive_sizes(call, x); !sizes.empty())
+    return adaptive_max_pool(x, sizes);
   const Windows w(call, x);
   return max_pool(x, w.kernel, w.stride, w.padding.pairs, w.padding.is_same, w.ceil_mode,
                   with_indices);
 }
 
 Tensor averages(const Call& call, const Tensor& x) {
-  if (const Dims sizes = adaptive_sizes(call, x); !sizes.empty()) return adaptive_avg_pool(x, sizes);
+  if (const Dims sizes = adaptive_sizes(call, x); !sizes.empty())
+    return adaptive_avg_pool(x, sizes);
   const Windows w(call, x);
   if (call.flag("exclusive", true)) return w.average(x, true);
   const Window window =

@@ -26,8 +26,9 @@ void product(Call& call) {
   const auto operand = [&](const std::string& slot) {
     return fused_transpose(call, slot, fused_reshape(call, slot, call.input(slot)));
   };
-  Tensor y = matmul(operand("X"), operand("Y"), call.flag("trans_x", call.flag("transpose_X", false)),
-                    call.flag("trans_y", call.flag("transpose_Y", false)));
+  Tensor y =
+      matmul(operand("X"), operand("Y"), call.flag("trans_x", call.flag("transpose_X", false)),
+             call.flag("trans_y", call.flag("transpose_Y", false)));
   if (y.rank() == 0 && call.type() == "matmul" && !call.is_pir()) y = reshape(y, {1});
   y = times(y, call.real("alpha", call.real("matmul_alpha", 1)));
   y = fused_activation(call, plus_optional(y, call.optional_input("ResidualData")));
@@ -104,8 +105,8 @@ void register_products(OperatorTable& table) {
              .pir = "fused_gemm_epilogue(X, Y, Bias) -> Out;"
                     " linear_v2(X, Y, Bias) -> Out with trans_y = transpose_weight",
              .run = product_with_epilogue});
-  table.add({.desc = "addmm|baddbmm",
-             .pir = "addmm|baddbmm(Input, X, Y) -> Out with Beta = beta, Alpha = alpha",
+  table.add({.desc = "baddbmm",
+             .pir = "baddbmm(Input, X, Y) -> Out with Beta = beta, Alpha = alpha",
              .run = added_product});
   table.add({.desc = "bilinear_tensor_product",
              .pir = "bilinear(X, Y, Weight, Bias) -> Out",
