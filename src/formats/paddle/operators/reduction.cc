@@ -59,16 +59,6 @@ void normalize(Call& call) {
   call.set("Norm", length);
 }
 
-void cosine_similarity(Call& call) {
-  const Tensor x = flatten(call.input("X"), 1);
-  const Tensor y = flatten(call.input("Y"), 1);
-  const Tensor x_length = euclidean(x, {1}, kKeepDim);
-  const Tensor y_length = euclidean(y, {1}, kKeepDim);
-  call.set("Out", sum(x * y, {1}, kKeepDim) / (x_length * y_length));
-  call.set("XNorm", x_length);
-  call.set("YNorm", y_length);
-}
-
 Tensor extreme_position(const Call& call, const Tensor& x) {
   const auto find = call.type().ends_with("max") ? argmax : argmin;
   const bool keeps = call.flag("keepdims", false);
@@ -126,7 +116,6 @@ void register_reductions(OperatorTable& table) {
 
   table.add({"p_norm", "p_norm(X) -> Out", giving(p_norm)});
   table.add({"norm", "norm(X) -> Out, Norm", normalize});
-  table.add({"cos_sim", "", cosine_similarity});
   table.add({"l1_norm", "l1_norm(X) -> Out", giving([](Call& call, const Tensor& x) {
                return with_declared_rank(call, sum(abs(x)));
              })});
