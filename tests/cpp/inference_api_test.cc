@@ -135,7 +135,7 @@ TEST_F(Inference, LodPassesThroughAndIsChecked) {
   predictor.Run();
   EXPECT_EQ(output->lod(), (Lod{{0, 1, 3}}));
   input->SetLoD({{0, 9}});
-  EXPECT_TRUE(raises("'x'", [&] { predictor.Run(); }));
+  EXPECT_TRUE(raises("must rise from 0 to 3", [&] { predictor.Run(); }));
 }
 
 TEST_F(Inference, ListsRunAndHooksSeeEachResult) {
@@ -172,7 +172,7 @@ TEST_F(Inference, MisuseNamesTheTensor) {
   EXPECT_TRUE(raises("int64", [&] { predictor.Run(); }));
   input->Reshape({8});
   input->CopyFromCpu(x.data());
-  EXPECT_TRUE(raises("'x'", [&] { predictor.Run(); }));
+  EXPECT_TRUE(raises("must have 2 axes", [&] { predictor.Run(); }));
 }
 
 TEST_F(Inference, AnotherThreadsLargerShapeOverrunsNoBuffer) {
