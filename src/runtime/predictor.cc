@@ -133,8 +133,11 @@ class Predictor::State {
   Values run(const Values& values, const Observer& observer) {
     const ThreadLimit limit(options_.threads);
     if (runner_.is_stateful()) {
-      const InterpreterReleased released(!observer);
-      const std::scoped_lock lock(weights_mutex_);
+      std::unique_lock lock(weights_mutex_, std::defer_lock);
+      {
+        const InterpreterReleased released;
+        lock.lock();
+      }
       return run_op_by_op(values, observer);
     }
     const ModelVariant* variant = options_.optimize && !observer ? variant_for(values) : nullptr;

@@ -277,7 +277,7 @@ void loop(Call& call) {
     values = turn_of_loop(call, frame, std::move(values));
     condition = std::move(values.front());
     values.erase(values.begin());
-    check_interrupt();
+    if (current_tracer() == nullptr) check_interrupt();
   }
   const Cells carried = carried_cells(call);
   frame.write_all(joined(results, carried), trace_loop(call, condition, values, carried));
