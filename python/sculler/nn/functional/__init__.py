@@ -11,4 +11,5 @@ from sculler.nn.functional.norm import *
 from sculler.nn.functional.pad import *
 from sculler.nn.functional.pooling import *
 from sculler.nn.functional.resize import *
+from sculler.nn.functional.sampling import *
 from sculler.nn.functional.softmax import *

@@ -286,14 +286,16 @@ Operand Call::number(Names names, std::optional<Scalar> fallback) const {
   return known && known->size() == 1 ? Operand(Scalar(known->front())) : Operand(reshape(x, {}));
 }
 
-TensorList Call::lod(Name input) const {
+TensorList Call::lod(Name input, int variable) const {
   const Cells& cells = cells_in(step_.inputs, input);
-  return cells.empty() ? TensorList() : usable(frame_.read(cells[0])).lod;
+  return variable < std::ssize(cells) ? usable(frame_.read(cells[variable])).lod : TensorList();
 }
 
-void Call::set_lod(Name output, const TensorList& levels) {
-  for (const Cell cell : cells_in(step_.outputs, output)) {
-    Held& held = frame_.state[cell];
+void Call::set_lod(Name output, const TensorList& levels, std::optional<int> variable) {
+  const Cells& cells = cells_in(step_.outputs, output);
+  for (int i = 0; i < std::ssize(cells); ++i) {
+    if (variable.value_or(i) != i) continue;
+    Held& held = frame_.state[cells[i]];
     held = usable(held);
     held.lod = levels;
   }

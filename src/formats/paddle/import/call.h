@@ -74,8 +74,9 @@ class Call {
 
   // Paddle 1.x's sequence offsets: an int64 tensor per level, which starts with 0. An output that
   // is given none takes those of the first input that has any and as many rows.
-  TensorList lod(Name input) const;
-  void set_lod(Name output, const TensorList& levels);  // after `set`
+  TensorList lod(Name input, int variable = 0) const;
+  // After `set`; for all of the slot's variables, or for one.
+  void set_lod(Name output, const TensorList& levels, std::optional<int> variable = {});
 
   // For the operators that move whole variables or run blocks; see frame.h.
   const Step& step() const { return step_; }
