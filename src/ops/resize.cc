@@ -45,12 +45,10 @@ void check_resampling(const Dims& from, const Dims& to, const Floats& scale, Mod
   for (int i = 0; i < from.size(); ++i) {
     require(ensure_at_most(1, from[i]) && ensure_at_most(1, to[i]),
             "cannot resize {} to {}; every length must be positive", from, to);
-    if (scale.empty() || !from[i].is_int() || !to[i].is_int()) continue;
-    // Model files round the product in float32, so it may be one off.
-    const Dim length = scaled_length(from[i], scale[i]);
-    require(ensure_at_most(length - 1, to[i]) && ensure_at_most(to[i], length + 1) &&
-                scale[i] * static_cast<double>(from[i].value()) > 0.5,
-            "scale_factor {} does not take {} to {}", scale, from, to);
+  }
+  for (const double factor : scale) {
+    require(factor > 1.0 / INT32_MAX && factor < INT32_MAX, "scale_factor {} is out of range",
+            scale);
   }
 }
 

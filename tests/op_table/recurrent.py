@@ -56,19 +56,20 @@ def states(mode, directions):
     return first, first if mode == "LSTM" else None
 
 
-def lengths(is_padded):
-    return indices(B, below=T + 1) if is_padded else None
+def lengths(is_padded, steps):
+    return indices(B, below=steps + 1) if is_padded else None
 
 
 def recurrence_case(mode, directions, is_padded):
-    width = H * GATES[mode]
+    """The steps are fixed, since the decomposition unrolls them. The rows of rnn vary them."""
+    steps, width = 4, H * GATES[mode]
     return Case(
         "recurrence",
-        normal(T, B, directions, width),
+        normal(steps, B, directions, width),
         weight(directions, width, H),
         normal(directions, width) if is_padded else None,
         *states(mode, directions),
-        lengths(is_padded),
+        lengths(is_padded, steps),
         mode,
         ref=recurrence,
         paddle=Differs("Paddle has no such op; rnn uses it"),
@@ -86,7 +87,7 @@ def rnn_case(mode, directions, is_padded):
         normal(T, B, 2),
         *states(mode, directions),
         weights,
-        lengths(is_padded),
+        lengths(is_padded, T),
         mode,
         ref=rnn,
         paddle=Differs("Paddle has it only as a layer, whose exports test_operators.py compares"),

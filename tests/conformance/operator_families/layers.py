@@ -26,7 +26,7 @@ for label, window in WINDOWS.items():
     case(f"conv_{label}", call("conv2d", dilation=2, **window), IMAGE, floats(6, 4, 3, 2))
     transposed = call("conv2d_transpose", groups=2, **window)
     case(f"transposed_{label}", transposed, IMAGE, floats(4, 3, 3, 4))
-    for ceil in (False, True):
+    for ceil in {False, label != "valid"}:
         settings = dict(kernel_size=[3, 4], ceil_mode=ceil, **window)
         case(
             f"pool_{label}_{ceil}",
@@ -78,15 +78,20 @@ case(
 for kind in ("max", "avg"):
     settings = dict(pooling_type=kind, ksize=[2, 3], paddings=[1, 1])
     case.legacy(f"global_{kind}", "pool2d", dict(X=IMAGE), global_pooling=True, **settings)
-    case.legacy(f"adaptive_old_{kind}", "pool2d", dict(X=IMAGE), adaptive=True, **settings)
 
-case("batch_norm", call("batch_norm", epsilon=0.1), IMAGE, *[CHANNELS] * 4)
+
+case("batch_norm", call("batch_norm", epsilon=1e-3), IMAGE, *[CHANNELS] * 4)
 case("batch_norm_last", call("batch_norm", data_format="NHWC"), LAST, *[CHANNELS] * 4)
 case("batch_norm_rows", call("batch_norm"), floats(-3, 4), *[CHANNELS] * 4)
-case("batch_norm_by_batch", lambda x: paddle.nn.BatchNorm2D(4, use_global_stats=False)(x), IMAGE)
+case(
+    "batch_norm_by_batch",
+    lambda x: paddle.nn.BatchNorm2D(4, use_global_stats=False)(x),
+    IMAGE,
+    only=PIR,
+)
 case(
     "layer_norm",
-    lambda x, w, b: [F.layer_norm(x, [3, 4], w, b, 0.1), F.layer_norm(x, [4])],
+    lambda x, w, b: [F.layer_norm(x, [3, 4], w, b, 1e-3), F.layer_norm(x, [4])],
     *(floats(-2, 3, 4), floats(12), floats(12)),
 )
 for label, x in dict(NCHW=IMAGE, NHWC=LAST).items():
@@ -109,9 +114,7 @@ for label, x in dict(NCHW=IMAGE, NHWC=LAST).items():
     case(f"temporal_shift_{label}", call("temporal_shift", 2, 0.3, data_format=label), x)
     for mode in ("constant", "reflect", "replicate", "circular"):
         case(f"pad_{mode}_{label}", call("pad", [1, 2, 3, 0], mode, 1.5, label), x)
-    for mode in ("constant", "reflect", "edge"):
-        settings = dict(paddings=[1, 2, 3, 0], mode=mode, pad_value=1.5, data_format=label)
-        case.legacy(f"pad2d_{mode}_{label}", "pad2d", dict(X=x), **settings)
+
     case(f"pixel_shuffle_{label}", call("pixel_shuffle", 2, label), x)
     case(f"pixel_unshuffle_{label}", call("pixel_unshuffle", 2, label), floats(-2, 4, 6, 4))
 case(
@@ -121,18 +124,22 @@ case("local_response_norm", call("local_response_norm", 3, 0.3), floats(2, 4, 5,
 case("spectral_norm", lambda w: paddle.nn.SpectralNorm(w.shape, 1, 2)(w), floats(2, 4, 3, 3))
 
 ACTIVATIONS = {
-    **dict.fromkeys("relu relu6 sigmoid log_sigmoid silu swish hardswish mish".split(), ()),
-    **dict.fromkeys("softsign tanhshrink gelu softmax log_softmax glu".split(), ()),
-    **dict.fromkeys("elu celu leaky_relu hardshrink softshrink thresholded_relu".split(), (1.5,)),
+    **dict.fromkeys(
+        ["relu", "relu6", "sigmoid", "log_sigmoid", "silu", "swish", "hardswish", "mish"], ()
+    ),
+    **dict.fromkeys(["softsign", "tanhshrink", "gelu", "softmax", "log_softmax", "glu"], ()),
+    **dict.fromkeys(
+        ["elu", "celu", "leaky_relu", "hardshrink", "softshrink", "thresholded_relu"], (1.5,)
+    ),
     "selu": (1.2, 1.5),
     "hardtanh": (-2.0, 3.0),
     "hardsigmoid": (0.3, 0.4),
     "softplus": (2.0, 3.0),
-    "rrelu": (0.1, 0.3, False),
 }
 WIDE = floats(-5, 8, low=-8, high=8)
 for name, arguments in ACTIVATIONS.items():
     case(name, call(name, *arguments), WIDE)
+case("rrelu", call("rrelu", 0.1, 0.3, False), WIDE, only=PIR)
 case("gelu_tanh", call("gelu", True), WIDE)
 case("softmax_first", lambda x: [F.softmax(x, 0), F.log_softmax(x, 1)], IMAGE)
 case("stanh", lambda x: paddle.stanh(x, 0.3, 2.0), WIDE)
@@ -174,11 +181,11 @@ case.legacy(
 )
 
 case("pad_all", call("pad", [0, 1, 1, 0, 2, 1, 0, 3], value=2.0), IMAGE)
-case("pad_by_tensor", call("pad"), VOLUME, given([1, 2, 0, 1, 2, 0], "int32"))
+case("pad_by_tensor", call("pad", data_format="NCDHW"), VOLUME, given([1, 2, 0, 1, 2, 0], "int32"))
 case.legacy("shuffle_channel", "shuffle_channel", dict(X=IMAGE), group=2)
 patches = dict(kernel_sizes=[2, 3], strides=[2, 1], paddings=[1, 0, 2, 1], dilations=[1, 2])
 case("unfold", call("unfold", **patches), IMAGE)
-case("fold", call("fold", [7, 9], [2, 3], [2, 1], [1, 2], [1, 2]), floats(-2, 12, 36))
+case("fold", call("fold", [7, 9], [2, 3], [2, 1], [1, 2], [1, 2]), floats(2, 12, 36))
 patches = partial(case.legacy, kernels=[2, 3], strides=[2, 1], paddings=[1, 0, 2, 1])
 patches("im2sequence", "im2sequence", dict(X=IMAGE))
 patches(

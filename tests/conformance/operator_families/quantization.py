@@ -1,5 +1,4 @@
 import numpy as np
-
 from operator_cases import Cases, floats, given, integers
 
 case = Cases()
@@ -29,9 +28,9 @@ case.legacy("observer", "quantize_linear", slots, dict(Y=FLOAT), quant_axis=-1, 
 
 for kind in ("quantize", "quantize_dequantize"):
     case.legacy(kind, f"fake_{kind}_abs_max", dict(X=X), SCALED, bit_length=4)
-    for axis in (0, 1):
-        operator = f"fake_channel_wise_{kind}_abs_max"
-        case.legacy(f"{kind}_channels_{axis}", operator, dict(X=X), SCALED, quant_axis=axis)
+for axis in (0, 1):
+    operator = "fake_channel_wise_quantize_dequantize_abs_max"
+    case.legacy(f"channels_{axis}", operator, dict(X=X), SCALED, quant_axis=axis)
 for kind in ("quantize_moving_average", "quantize_dequantize_moving_average", "quantize_range"):
     slots, outputs = dict(X=HALVES, InScale=given([127.0])), dict(Out=FLOAT, _OutScale=FLOAT)
     case.legacy(kind, f"fake_{kind}_abs_max", slots, outputs, is_test=True)

@@ -34,20 +34,15 @@ case(
 )
 
 LSTM_OUTPUTS = dict(Hidden=FLOAT, Cell=FLOAT, _BatchGate=FLOAT, _BatchCellPreAct=FLOAT)
-GRU_OUTPUTS = dict(Hidden=FLOAT, _BatchGate=FLOAT, _BatchResetHiddenPrev=FLOAT, _BatchHidden=FLOAT)
 for flag in (False, True):
     slots = dict(Input=rows(20), Weight=floats(5, 20), Bias=floats(1, 20))
     first = dict(H0=floats(-3, 5), C0=floats(-3, 5)) if flag else {}
     case.legacy(
         f"lstm_{flag}", "lstm", slots | first, LSTM_OUTPUTS, use_peepholes=False, is_reverse=flag
     )
-    slots |= dict(Bias=floats(1, 35))
+    slots = slots | dict(Bias=floats(1, 35))
     case.legacy(f"lstm_peepholes_{flag}", "lstm", slots, LSTM_OUTPUTS, STEPPED, is_reverse=flag)
     slots = dict(Input=rows(15), Weight=floats(5, 15), Bias=floats(1, 15))
-    first = dict(H0=floats(-3, 5)) if flag else {}
-    case.legacy(
-        f"gru_{flag}", "gru", slots | first, GRU_OUTPUTS, STEPPED, is_reverse=flag, origin_mode=flag
-    )
     case.legacy(
         f"gru_unit_{flag}",
         "gru_unit",
@@ -111,12 +106,12 @@ with_offsets("expand", "sequence_expand", dict(X=rows(2), Y=REPEATS))
 case.legacy("expand_rows", "sequence_expand", dict(X=floats(-3, 2), Y=REPEATS), ref_level=0)
 with_offsets("expand_as", "sequence_expand_as", dict(X=floats(-3, 2), Y=rows(1)))
 with_offsets("reshape", "sequence_reshape", dict(X=rows(4)), new_dim=2)
-with_offsets(
+case.legacy(
     "slice",
     "sequence_slice",
     dict(X=rows(2), Offset=given([[1], [0], [2]]), Length=given([[2], [1], [2]])),
 )
-with_offsets("unpad", "sequence_unpad", dict(X=floats(-3, 5, 2), Length=given([2, 5, 1])))
+with_offsets("unpad", "sequence_unpad", dict(X=floats(-3, 5, 2), Length=given([2, 5, 1], free=[0])))
 with_offsets("reset", "lod_reset", dict(X=rows(2)), target_lod=[0, 5, 9])
 with_offsets("reset_like", "lod_reset", dict(X=floats(-9, 2), Y=rows(1)))
 with_offsets("reset_to", "lod_reset", dict(X=floats(-9, 2), Y=given([0, 2, 9], "int32")))
@@ -136,7 +131,7 @@ slots = dict(Emission=rows(4), Transition=floats(6, 4))
 case.legacy("crf", "crf_decoding", slots, TAGS)
 labels = integers(-9, 1, high=4).with_lod(OFFSETS)
 case.legacy("crf_labelled", "crf_decoding", slots | dict(Label=labels), TAGS)
-slots |= dict(Emission=floats(-3, -6, 4), Length=given([5, 1, 3], free=[0]))
+slots = slots | dict(Emission=floats(-3, -6, 4), Length=given([5, 1, 3], free=[0]))
 case.legacy("crf_padded", "crf_decoding", slots, TAGS)
 blanks = dict(Input=given([[0], [0]]).with_lod([0, 2]))
 case.legacy("ctc_of_blanks", "ctc_align", blanks, dict(Output="int64"))

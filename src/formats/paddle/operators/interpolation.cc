@@ -62,8 +62,9 @@ Tensor resize(const Call& call, const Tensor& x) {
   const bool antialias = call.type() == "interp_antialias";
   const bool aligns_corners = call.flag("align_corners", true);
   const bool aligns_centers = method == "bicubic" || call.integer("align_mode", 1) == 0;
-  const bool has_lone_start =
-      aligns_centers && !aligns_corners && !antialias && method != "nearest";
+  // Paddle 3.3 centres a lone output in the modes linear and trilinear, and only in those.
+  const bool has_lone_start = aligns_centers && !aligns_corners && !antialias &&
+                              method != "nearest" && (!call.is_pir() || from.size() == 2);
   return resample(x, size_of(call, from, scale), steps_by_scale ? scale : Floats(), mode,
                   aligns_corners, has_lone_start ? 2 : (aligns_centers ? 0 : 1), antialias);
 }

@@ -1,6 +1,7 @@
 // The losses and metrics that programs saved for testing keep.
 #include "formats/paddle/operators/layers.h"
-#include "formats/paddle/program.h"
+#include "formats/paddle/operators/operands.h"
+
 #include "sculler/ops/cross_entropy.h"
 #include "sculler/ops/indexing.h"
 #include "sculler/ops/loss.h"
@@ -63,11 +64,8 @@ void accuracy(Call& call) {
   require_rank("Indices", guesses, 2);
   const Dim total = guesses.dim(0);
   const Tensor correct = sum(any(equal(guesses, reshape(call.input("Label"), {total, 1})), {1}));
-  // Before Paddle had 0-D tensors, these had one axis.
   const auto set = [&](Call::Name slot, In value) {
-    const Variable* declared = call.declared_output(slot);
-    const bool has_axis = declared != nullptr && declared->shape && !declared->shape->empty();
-    call.set(slot, has_axis ? reshape(value, {1}) : value);
+    call.set(slot, operands::with_declared_rank(call, value, slot));
   };
   set("Accuracy", cast(correct, DType::kFloat32) / max(total, 1));
   set("Correct", cast(correct, DType::kInt32));

@@ -1,5 +1,6 @@
 // Matrix products, linear layers and embeddings.
 #include "formats/paddle/operators/layers.h"
+#include "formats/paddle/operators/operands.h"
 #include "sculler/ops/indexing.h"
 #include "sculler/ops/linalg.h"
 
@@ -29,7 +30,7 @@ void product(Call& call) {
   Tensor y =
       matmul(operand("X"), operand("Y"), call.flag("trans_x", call.flag("transpose_X", false)),
              call.flag("trans_y", call.flag("transpose_Y", false)));
-  if (y.rank() == 0 && call.type() == "matmul" && !call.is_pir()) y = reshape(y, {1});
+  if (y.rank() == 0) y = operands::with_declared_rank(call, y);
   y = times(y, call.real("alpha", call.real("matmul_alpha", 1)));
   y = fused_activation(call, plus_optional(y, call.optional_input("ResidualData")));
   y = times(y, call.real("fused_output_scale", 1));

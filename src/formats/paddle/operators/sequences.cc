@@ -81,16 +81,19 @@ Tensor Sequences::reversed(In x) const {
 namespace {
 
 // A row for each sequence.
-Tensor combined(const Sequences& s, In x, const char* how, double start) {
+Tensor blank_rows(const Sequences& s, In x, double value) {
   Dims shape = x.shape();
   shape[0] = s.count();
-  return scatter(full(shape, start, x.dtype()), {s.owners}, x, 0, how);
+  return full(shape, value, x.dtype());
 }
 
-Tensor totals(const Sequences& s, In x) { return combined(s, x, "add", 0); }
+Tensor totals(const Sequences& s, In x) {
+  return scatter(blank_rows(s, x, 0), {s.owners}, x, 0, "add");
+}
 
 Tensor maxima(const Sequences& s, In x) {
-  return combined(s, x, "amax", -std::numeric_limits<double>::infinity());
+  constexpr double kLeast = -std::numeric_limits<double>::infinity();
+  return scatter_reduce(blank_rows(s, x, kLeast), {s.owners}, x, 0, "amax");
 }
 
 Tensor pooled(const Sequences& s, In x, const std::string& type) {
