@@ -122,3 +122,9 @@ case(
     only=DESC,
     tolerance=0.04,
 )
+case("logspace", lambda x: paddle.logspace(0, 2, size(x, 2).astype("int32"), 3.0), X)
+case(
+    "triangle_indices",
+    lambda x: [x * 2, paddle.tril_indices(3, 4), paddle.triu_indices(3, 4, 1)],
+    X,
+)

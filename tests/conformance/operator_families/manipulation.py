@@ -26,6 +26,12 @@ case("reshape_by_input", lambda x, s: x.reshape(s), X, int32(4, 6))
 case("reshape_by_input_with_marks", lambda x, s: x.reshape(s), X, int32(0, -1, 2))
 case("reshape_to_scalar", lambda x: x.reshape([]), floats(1, 1))
 case("reshape_empty", lambda x: x[:0].reshape([0, 12]), X)
+case(
+    "reshape_empty_freely",
+    lambda x: [x.reshape(s) for s in ([0, -1], [-1, 4], [0, 0, 4])],
+    floats(0, 3, 4),
+    only=PIR,
+)
 case("squeeze", lambda x: [x.squeeze(1), x.squeeze([-1, 2]), x.squeeze([1, 3])], THIN)
 case("squeeze_all", lambda x: x.squeeze(), floats(2, 1, 3, 1))
 case("squeeze_free_axis", lambda x: x.squeeze(1), floats(-2, -1, 3))

@@ -27,8 +27,12 @@ case("power_of_integers", lambda x, y: [x**y, x**2], SIGNED, integers(6, high=3,
 case("power_of_number", lambda x: [x**2, x**0.5, x**-1.0, x**3, 2.0**x], POSITIVE)
 case("extremes_without_nan", each("fmax fmin"), SPECIAL, given([np.nan, 1, 2, 3, -4, 5]))
 case("copysign", each("copysign"), X, floats(4), only=PIR)
-case("numbers", lambda x: [x + 1, 2 - x, x * 3, x / 4, 5 / x, -x], POSITIVE)
-case("integers_and_numbers", lambda x: [x + 1, 2 - x, x * 3, x / 4, x // 2, x % 3, x * 0.5], SIGNED)
+case("numbers", lambda x: [(x + 1) * x, 2 - x, x * 3, x / 4, 5 / x, -x], POSITIVE)
+case(
+    "integers_and_numbers",
+    lambda x: [(x + 1) * x, 2 - x, x * 3, x / 4, x // 2, x % 3, x * 0.5],
+    SIGNED,
+)
 case("mixed_floats", lambda x, y: x + y, X, floats(4, dtype="float64"))
 for name in ["add", "sub", "mul", "div", "max", "min", "pow", "mod"]:
     case.legacy(f"{name}_at_axis", f"elementwise_{name}", {"X": POSITIVE, "Y": floats(3)}, axis=1)
@@ -48,7 +52,10 @@ case("logit_clamped", lambda x: paddle.logit(x, 0.2), floats(-9, low=0, high=1))
 case("round", each("round"), given([-2.5, -1.5, -0.5, 0.4, 0.5, 1.5, 2.5, 2.6, 0.49999997]))
 case("round_decimals", lambda x: [paddle.round(x * 99, n) for n in (1, -1)], X, only=PIR)
 case("unary_of_integers", each("abs square sign exp"), SIGNED)
-case("complex", lambda x, y: each("real imag abs conj")(paddle.complex(x, y)), X, X)
+case("complex", lambda x, y: each("real imag abs conj angle as_real")(paddle.complex(x, y)), X, X)
+case("as_complex", lambda x: paddle.as_complex(x), floats(3, 2))
+case("angle", each("angle"), X)
+case("rint", lambda x: paddle._C_ops.rint(x), given([-2.5, 0.5, 1.5, 1.2]), only=PIR)
 
 case("scale", lambda x: [paddle.scale(x, 2.5, 1.5, after) for after in (True, False)], X)
 case("scale_by_one", lambda x: paddle.scale(x), X)

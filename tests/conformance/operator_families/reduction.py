@@ -124,3 +124,5 @@ case(
     X,
     only=DESC,
 )
+case("multi_dot", lambda *x: paddle.linalg.multi_dot(x), floats(2), floats(2, 3), floats(3, 4))
+case("mean_all", lambda x: paddle._C_ops.mean_all(x), X, only=PIR)

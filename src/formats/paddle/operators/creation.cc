@@ -74,16 +74,31 @@ Tensor range(const Call& call) {
   return as_dtype(cast(indices, DType::kFloat64) * in_float64(step) + in_float64(start), dtype);
 }
 
-Tensor evenly_spaced(const Call& call) {
-  const DType dtype = call.dtype("dtype", call.input("Start").dtype());
+// Num values in float64, from Start to Stop as `dtype` holds them.
+Tensor even_steps(const Call& call, DType dtype) {
   const Tensor start = in_float64(held_as(call.number({"Start"}), dtype));
   const Tensor stop = in_float64(held_as(call.number({"Stop"}), dtype));
   const Dim count = call.size({"Num"});
   require(ensure_at_most(0, count), "Num must not be negative, but is {}", count);
   const Tensor indices = cast(iota(count), DType::kFloat64);
   const Dim last = max(count - 1, 1);
-  return as_dtype(where(equal(indices, last), stop, start + indices * (stop - start) / last),
-                  dtype);
+  return where(equal(indices, last), stop, start + indices * (stop - start) / last);
+}
+
+Tensor evenly_spaced(const Call& call) {
+  const DType dtype = call.dtype("dtype", call.input("Start").dtype());
+  const Tensor steps = even_steps(call, dtype);
+  const bool are_powers = call.type() == "logspace";
+  return as_dtype(are_powers ? pow(in_float64(call.number({"Base"})), steps) : steps, dtype);
+}
+
+// The coordinates of a triangle of a matrix, as two rows.
+Tensor triangle_positions(const Call& call) {
+  const bool is_lower = call.type() == "tril_indices";
+  const Tensor matrix =
+      filled({call.size({"rows", "row"}), call.size({"cols", "col"})}, true, DType::kBool);
+  const Tensor positions = nonzero((is_lower ? tril : triu)(matrix, call.integer("offset", 0)));
+  return as_dtype(transpose(positions, {1, 0}), call.dtype("dtype", DType::kInt64));
 }
 
 Tensor identity_matrix(const Call& call) {
@@ -152,7 +167,10 @@ void register_constants(OperatorTable& table) {
                return reshaped(literal_values(call, given_dtype(call)), call.sizes({"shape"}));
              })});
   table.add({"range", "arange(Start, End, Step) -> Out", giving(range)});
-  table.add({"linspace", "linspace(Start, Stop, Num) -> Out", giving(evenly_spaced)});
+  table.add({"linspace|logspace", "linspace|logspace(Start, Stop, Num, Base) -> Out",
+             giving(evenly_spaced)});
+  table.add({"tril_indices|triu_indices", "tril_indices|triu_indices() -> out",
+             giving(triangle_positions, "out")});
   table.add({"eye", "eye(num_rows, num_columns) -> Out", giving(identity_matrix)});
   table.add({"one_hot|one_hot_v2", "one_hot(X, depth) -> Out", giving(one_hot_rows)});
   table.add({"meshgrid", "meshgrid(X) -> Out",

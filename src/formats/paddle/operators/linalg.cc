@@ -67,6 +67,14 @@ Tensor kronecker_product(const Call& call, const Tensor& x) {
   return reshape(reshape(x, outer) * reshape(y, inner), shape);
 }
 
+Tensor chained_product(const Call& call) {
+  const TensorList factors = call.inputs("X");
+  require(!factors.empty(), "X must hold at least one tensor");
+  Tensor product = factors[0];
+  for (int i = 1; i < factors.size(); ++i) product = matmul(product, factors[i]);
+  return with_declared_rank(call, product);
+}
+
 void register_linalg(OperatorTable& table) {
   table.add({"bmm", "bmm(X, Y) -> Out",
              giving([](Call& call, const Tensor& x) { return bmm(x, call.input("Y")); })});
@@ -85,6 +93,7 @@ void register_linalg(OperatorTable& table) {
                return addmm(call.input("Input"), x, call.input("Y"), call.real("Beta", 1),
                             call.real("Alpha", 1));
              })});
+  table.add({"multi_dot", "multi_dot(X) -> Out", giving(chained_product)});
   table.add({"cross", "cross(X, Y) -> Out with dim = axis", giving(cross_product)});
   table.add({"kron", "kron(X, Y) -> Out", giving(kronecker_product)});
   table.add({"inverse", "inverse(Input) -> Output", giving(inverted, "Output")});

@@ -26,6 +26,13 @@ Tensor opaque_shape(const Call& call) {
   return as_dtype(shape, DType::kInt64);
 }
 
+Dim count_without_zeros(const Dims& shape) {
+  Dim count = 1;
+  for (const Dim size : shape) count = size == 0 || size == -1 ? count : count * size;
+  return count;
+}
+
+// A 0 copies the size of X.
 Dims reshape_target(const Call& call, const Tensor& x) {
   if (const Tensor given = call.has_input("ShapeTensor") ? Tensor() : opaque_shape(call);
       given.defined()) {
@@ -35,12 +42,17 @@ Dims reshape_target(const Call& call, const Tensor& x) {
     const Tensor rest = floor_divide(numel(x.shape()), maximum(abs(prod(copied)), 1));
     return current_tracer()->sizes_in(where(equal(copied, -1), rest, copied));
   }
-  Dims shape = call.sizes({"ShapeTensor", "Shape", "shape"});
-  // A 0 copies the size of X, unless X is empty.
-  if (x.shape().contains(0) && !shape.contains(-1)) return shape;
+  const Dims given = call.sizes({"ShapeTensor", "Shape", "shape"});
+  Dims shape = given;
   for (int axis = 0; axis < std::min(shape.size(), x.rank()); ++axis) {
     if (shape[axis] == 0) shape[axis] = x.dim(axis);
   }
+  if (!x.shape().contains(0)) return shape;
+  // Of an empty X, a 0 may mean 0, and a -1 beside it stands for what the other axes leave.
+  if (given.contains(0) && (call.is_pir() || !shape.contains(0))) shape = given;
+  if (shape.contains(0) && shape.contains(-1))
+    *std::ranges::find(shape, Dim(-1)) =
+        count_without_zeros(x.shape()) / count_without_zeros(shape);
   return shape;
 }
 

@@ -102,7 +102,7 @@ void register_reductions(OperatorTable& table) {
                })});
   };
   table.add({"reduce_sum", "sum(X, axis) -> Out with out_dtype = dtype", giving(summed)});
-  add_reduction("reduce_mean|mean", "mean", mean, true);
+  add_reduction("reduce_mean|mean", "mean|mean_all", mean, true);
   add_reduction("reduce_prod", "prod", prod, true);
   add_reduction("reduce_max|reduce_amax", "max|amax", amax);
   add_reduction("reduce_min|reduce_amin", "min|amin", amin);

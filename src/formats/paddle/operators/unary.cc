@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "formats/paddle/operators/operands.h"
+#include "sculler/ops/manipulation.h"
 
 namespace sculler::formats::paddle {
 namespace {
@@ -63,6 +64,15 @@ void register_unary(OperatorTable& table) {
   add_unary("real", "real", [](const Operand& x) { return real(x); });
   add_unary("imag", "imag", [](const Operand& x) { return imag(x); });
   add_unary("conj", "conj", [](const Operand& x) { return conjugate(x); });
+  add_unary("angle", "angle", [](const Operand& x) {
+    return kComplex.contains(x.dtype()) ? atan2(imag(x), real(x)) : atan2(0, x);
+  });
+  add_unary("as_real", "as_real", [](const Operand& x) { return stack({real(x), imag(x)}, -1); });
+  add_unary("as_complex", "as_complex", [](const Operand& x) {
+    require(unify(length_along(x, -1), 2), "the last axis of X {} must be 2", x.shape());
+    return complex(select(x, -1, 0), select(x, -1, 1));
+  });
+  add_unary("", "rint", round);
   // Paddle 1 asks these of the whole tensor.
   table.add({"isnan|isinf|isfinite", "", giving([](Call& call, const Tensor& x) {
                if (call.type() == "isfinite") return with_declared_rank(call, all(isfinite(x)));
