@@ -12,6 +12,8 @@
 #include "formats/files.h"
 #include "formats/foreign_files.h"
 #include "formats/paddle/import/runner.h"
+#include "formats/paddle/svg.h"
+#include "formats/paddle/tensor_record.h"
 #include "ops/transfer.h"
 
 namespace sculler::python {
@@ -96,7 +98,10 @@ Model from_memory(const nb::bytes& program, const std::optional<nb::bytes>& weig
 
 Model with_weights(const Model& model, nb::iterable weights) {
   Model copy{.program = model.program, .origin = model.origin};
-  for (const nb::handle weight : weights) copy.weights.push_back(to_tensor(weight, "a weight"));
+  for (const nb::handle weight : weights) {
+    copy.weights.push_back(is_numpy_array(weight) ? tensor_from_array(weight)
+                                                  : to_tensor(weight, "a weight"));
+  }
   check_weights(copy.program, copy.weights);
   for (Tensor& weight : copy.weights) weight = contiguous_copy(weight.alias());
   return copy;
@@ -150,6 +155,13 @@ void save_files(const nb::dict& contents) {
   without_gil([&] { formats::save_files(files); });
 }
 
+// The first tensor in `bytes`, and how many bytes follow it.
+nb::tuple read_tensor_record(const nb::bytes& bytes) {
+  formats::Source source(view_of(bytes));
+  Tensor tensor = read_record_elements(source, read_record_header(source));
+  return nb::make_tuple(to_python(std::move(tensor)), source.remaining());
+}
+
 void bind_model(nb::module_& module) {
   const auto ids_of = [](const std::vector<Port>& ports) {
     return list_of(ports, [](const Port& port) { return port.variable; });
@@ -188,6 +200,7 @@ void bind_model(nb::module_& module) {
                                    m.program.weights());
            })
       .def("blocks", blocks_of)
+      .def("to_svg", [](const Model& m) { return to_svg(m.program); })
       .def("unsupported_operators", [](const Model& m) { return unsupported_operators(m.program); })
       .def("program_bytes", [](const Model& m) { return bytes_of(serialize(m.program)); })
       .def("weights_bytes",
@@ -211,6 +224,9 @@ void bind_model_files(nb::module_& module) {
   bind_model(module);
   module.def("find_model_files", taking_paths(find_model_files), "path"_a, "weights_path"_a = "");
   module.def("save_files", save_files, "contents"_a);
+  module.def("read_tensor_record", read_tensor_record);
+  module.def("tensor_record",
+             [](const Tensor& x) { return bytes_of(serialize_weights({x.alias()})); });
   module.def("identify_file",
              [](const nb::bytes& start) { return formats::identify(view_of(start)); });
   module.def("explain_mismatch", [](const nb::bytes& start, std::string_view expected) {

@@ -17,7 +17,6 @@ import numpy as np
 
 import sculler
 from sculler import Tensor, _core
-from sculler.framework._tensor_record import ELEMENT_TYPES
 from sculler.framework._unpickler import (
     DTYPE_NUMBERS,
     NAMESPACE_TYPES,
@@ -199,7 +198,8 @@ def _encode_leaf(leaf: Any, named: bool = True) -> Any:
 
 
 def _fits_tensor(array: np.ndarray) -> bool:
-    return array.dtype.str[1:] in ELEMENT_TYPES
+    code = array.dtype.str[1:]  # "u2" stands for bfloat16
+    return code in ("b1", "u1", "i1", "i2", "i4", "i8", "u2", "f2", "f4", "f8", "c8", "c16")
 
 
 def _is_named_array(value: Any) -> bool:

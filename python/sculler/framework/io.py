@@ -8,9 +8,9 @@ import os
 import pickle
 from typing import Any, BinaryIO
 
-from sculler import Tensor
+from sculler import Tensor, _core
 from sculler._arguments import check_choice, require
-from sculler.framework import _checkpoint, _tensor_record
+from sculler.framework import _checkpoint
 from sculler.framework._unpickler import BoundedReader, FormatError, unpickle
 from sculler.framework.mode import outside_program
 from sculler.utils._atomic import atomic_write
@@ -19,6 +19,7 @@ from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch, is_pic
 __all__ = ["CheckpointError", "load", "save"]
 
 _Location = str | bytes | os.PathLike | BinaryIO
+_TENSOR_RECORD_ZEROS = 12  # what a tensor in Paddle's binary form starts with
 
 
 class CheckpointError(ValueError, pickle.UnpicklingError):
@@ -46,7 +47,7 @@ def save(obj: Any, path: _Location, protocol: int = 4, **configs: Any) -> None:
     if configs.get("use_binary_format"):
         require("save", isinstance(obj, Tensor), "use_binary_format takes a single tensor")
         with _open_for_writing(path) as stream:
-            _tensor_record.write_record(stream, obj.numpy())
+            stream.write(_core.tensor_record(obj))
         return
     try:
         with outside_program():
@@ -86,8 +87,14 @@ def _read(stream: BinaryIO) -> Any:
     if not start:
         hint = "; seek(0) rewinds a stream" if stream.tell() else ""
         raise FormatError(f"it is empty{hint}")
-    if start.startswith(_tensor_record.HEADER):
-        return _tensor_record.read_record(reader)
+    if start.startswith(bytes(_TENSOR_RECORD_ZEROS)):
+        tensor, bytes_left = _core.read_tensor_record(reader.read(reader.size))
+        if bytes_left:
+            raise FormatError(
+                "it is the weights file of an inference model (.pdiparams), whose tensors have no "
+                "names without its program; load the .pdparams checkpoint instead"
+            )
+        return tensor.numpy()
     if not is_pickle(start):
         raise FormatError(explain_mismatch(start, "a Paddle checkpoint"))
     return unpickle(reader)

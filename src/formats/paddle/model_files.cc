@@ -16,7 +16,9 @@ constexpr int64_t kFirstVersionWithScalars = 2'005'000;
 
 // Nothing but the start is needed to refuse a file, however long.
 Dialect recognise(std::string_view start, uint64_t size) {
-  const bool is_json = starts_like_json(start);
+  const bool is_blank =
+      std::ssize(start) == kSniffedBytes && start.find_first_not_of(" \t\r\n") == start.npos;
+  const bool is_json = starts_like_json(start) || is_blank;
   // A ProgramDesc that is damaged from its second byte on still gets its reader's reason.
   const bool is_desc =
       starts_like_program_desc(start) || (start.starts_with('\n') && identify(start).empty());
