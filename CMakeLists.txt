@@ -77,6 +77,11 @@ if(SCULLER_PYTHON)
   include(cmake/python.cmake)
 endif()
 if(SCULLER_TESTS)
+  # For tests/fuzz/fuzz.mk, which compiles the parsers again with Clang.
+  set(fuzz_includes "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include" ${op_api_include}
+                    ${json_include})
+  list(JOIN fuzz_includes "\" -I\"" fuzz_includes)
+  file(WRITE "${PROJECT_BINARY_DIR}/fuzz_includes.txt" "-I\"${fuzz_includes}\"\n")
   find_test_library()
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
   add_executable(sculler_tests EXCLUDE_FROM_ALL ${test_sources})

@@ -94,3 +94,5 @@ $(APART)/%/.installed: pyproject.toml
 	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
 	$(@D)/bin/pip install --quiet --group $*
 	@touch $@
+
+include tests/fuzz/fuzz.mk
