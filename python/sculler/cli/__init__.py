@@ -6,14 +6,22 @@ Only the one that was asked for is imported.
 
 import argparse
 import importlib
+import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 import sculler
+from sculler.cli._failures import report
 
 _COMMANDS = {
     "run": "run a Paddle program on Sculler",
+    "inspect": "describe a model or a checkpoint",
+    "infer": "run a model on arrays or on an image",
+    "compare": "find the first layer at which two models diverge",
+    "convert": "write a model in another format",
+    "bench": "time a model and its operators",
     "doctor": "report on this installation and try a small computation",
     "demo": "train a small CNN on handwritten digits, with no download",
 }
@@ -37,8 +45,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "main" not in arguments:
         parser.print_help(sys.stderr)
         return 2
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a label's letters
     try:
         return arguments.main(arguments)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        report(arguments.parser.prog, error)
+        return 1

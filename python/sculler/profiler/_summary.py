@@ -80,6 +80,13 @@ def _rows(timed: Iterable[_Timed], key: Callable[[Event], str]) -> dict[str, _Ro
     return rows
 
 
+def own_times_by_operator(result: ProfilerResult) -> dict[str, tuple[int, int]]:
+    """Each operator's calls, and its nanoseconds less those of the events inside it."""
+    timed = (pair for pair in _with_own_times(result.events) if pair[0].category in _OPERATORS)
+    rows = _rows(timed, lambda event: event.name)
+    return {name: (len(row.times), row.own) for name, row in rows.items()}
+
+
 def _table(title: str, cells: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [

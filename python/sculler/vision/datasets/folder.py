@@ -21,6 +21,11 @@ def default_loader(path: str) -> Any:
     """Read an RGB image with the current back end."""
     if get_image_backend() == "cv2":
         return image_load(path)[..., ::-1].copy()
+    return pil_loader(path)
+
+
+def pil_loader(path: str) -> Image.Image:
+    """Read an RGB image with Pillow. Errors name the file."""
     with open(path, "rb") as file:
         start = file.peek(SNIFFED_BYTES)
         try:

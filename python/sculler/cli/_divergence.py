@@ -1,0 +1,149 @@
+"""Finding the first value of one model's run that another model's run does not bear out."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from sculler import Tensor, _core
+
+
+@dataclasses.dataclass
+class Value:
+    """What an operation gave."""
+
+    op: str
+    name: str
+    array: np.ndarray
+
+    def __post_init__(self) -> None:
+        # Enough to tell most values apart without reading them whole.
+        self.sample = self.array.flat[:: max(self.array.size // 61, 1)]
+
+
+def array_of(tensor: Tensor) -> np.ndarray:
+    """A copy, of a dtype that NumPy computes with."""
+    return np.array((tensor.astype("float32") if tensor.element_size() == 2 else tensor).numpy())
+
+
+@dataclasses.dataclass
+class Tolerance:
+    """Floats agree within `absolute` plus `relative` times the tensor's largest magnitude."""
+
+    absolute: float
+    relative: float
+
+    def limit(self, array: np.ndarray) -> float:
+        if array.dtype.kind not in "fc":
+            return 0
+        largest = np.abs(array).max(initial=0, where=np.isfinite(array))
+        return self.absolute + self.relative * float(largest)
+
+    def agree(self, a: np.ndarray, b: np.ndarray) -> bool:
+        is_alike = a.shape == b.shape or a.size == b.size == 1  # old files' scalars have an axis
+        return is_alike and difference(a, b) <= self.limit(a)
+
+
+def difference(a: np.ndarray, b: np.ndarray) -> float:
+    """The largest, element by element. It is infinite where just one is NaN."""
+    a, b = a.ravel(), b.ravel()
+    unequal = (a != b) & ((a == a) | (b == b))
+    with np.errstate(all="ignore"):
+        wide = np.result_type(a, b, np.float64)
+        gaps = np.abs(a[unequal].astype(wide) - b[unequal].astype(wide))
+    if not np.issubdtype(np.result_type(a, b), np.inexact):
+        gaps = np.maximum(gaps, 1)  # float64 cannot tell large integers apart
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    pending = list(starts)
+    reached = set(pending)
+    while pending:
+        new = edges.get(pending.pop(), set()) - reached
+        reached |= new
+        pending += new
+    return reached
+
+
+class Trace:
+    """The values of a run that depend on the inputs, in order, and what each was made from."""
+
+    def __init__(self, model: _core.Model) -> None:
+        self.values: list[Value] = []
+        self.sources: dict[str, set[str]] = collections.defaultdict(set)
+        self.weights = set(model.weight_names)
+        self._names = [name for name, _, _ in model.variables()]
+        self._blocks = model.blocks()
+        self._link(0, set())
+        users = collections.defaultdict(set)
+        for name, sources in self.sources.items():
+            for source in sources:
+                users[source].add(name)
+        self._varying = _reachable((name for name, _, _ in model.inputs), users)
+
+    def _named(self, ids: Iterable[int]) -> set[str]:
+        return {self._names[index] for index in ids if index >= 0}
+
+    def _link(self, block: int, conditions: set[str]) -> None:
+        for type, inputs, outputs, inner in self._blocks[block][1]:
+            read = self._named(index for _, ids in inputs for index in ids)
+            written = self._named(index for _, ids in outputs for index in ids) - self.weights
+            if type == "array_write_":
+                written |= self._named(index for _, ids in inputs[:1] for index in ids)
+            for child in inner:
+                arguments, _, results = self._blocks[child]
+                self._link(child, conditions | read)
+                written |= self._named(arguments)
+                read = read | self._named(results)
+            for name in written:
+                self.sources[name] |= read | conditions
+
+    def observe(self, op: str, name: str, tensor: Tensor) -> None:
+        """The predictor's observer."""
+        if name in self._varying:
+            self.values.append(Value(op, name, array_of(tensor)))
+
+    def weights_of(self, value: Value) -> list[str]:
+        """Those that its operation reads, directly or through operations on constants."""
+        fixed = {
+            name: sources for name, sources in self.sources.items() if name not in self._varying
+        }
+        return sorted(_reachable(self.sources[value.name], fixed) & self.weights)
+
+    def first_unexplained(self, other: "Trace", tolerance: Tolerance) -> Value | None:
+        """The first value that `other` lacks, and that leads to none that it has.
+
+        Where the two compute a layer in different steps, the values inside it differ and the
+        layer's result agrees.
+        """
+        by_size = collections.defaultdict(list)
+        for value in other.values:
+            by_size[value.array.size].append(value)
+        lacking, agreeing = [], set()
+        for value in self.values:
+            limit = tolerance.limit(value.array)
+            if not any(
+                difference(value.sample, candidate.sample) <= limit
+                and difference(value.array, candidate.array) <= limit
+                for candidate in by_size[value.array.size]
+            ):
+                lacking.append(value)
+            elif _is_telling(value.array):
+                agreeing.add(value.name)
+        explained = _reachable(agreeing - {value.name for value in lacking}, self.sources)
+        unexplained = [value for value in lacking if value.name not in explained]
+        # Sizes and indices take many forms between dialects, so floats speak first.
+        floats = [value for value in unexplained if value.array.dtype.kind in "fc"]
+        return next(iter(floats or unexplained), None)
+
+
+def _is_telling(array: np.ndarray) -> bool:
+    """Whether it would not agree by chance, as sizes, flags and zeros do."""
+    return array.dtype.kind in "fc" and array.size > 1 and bool((array != array.flat[0]).any())
+
+
+def is_same_program(a: Trace, b: Trace) -> bool:
+    """Whether both runs made the same steps, so that their values pair up in order."""
+    return [value.op for value in a.values] == [value.op for value in b.values]

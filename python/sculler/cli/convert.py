@@ -1,0 +1,112 @@
+"""`sculler convert`: write a model in another dialect or layout."""
+
+import argparse
+import os
+import pathlib
+
+from sculler import _core
+from sculler.cli._failures import Failure, Kind, stage
+from sculler.cli._models import MODEL_HELP
+from sculler.cli._terminal import show
+from sculler.framework import _weights_info
+
+# Each one's dialect and layout.
+_FORMATS = {
+    "json": ("PIR", "prefix"),
+    "pdmodel": ("ProgramDesc", "prefix"),
+    "combined": ("ProgramDesc", "folder"),
+    "per-variable": ("ProgramDesc", "per-variable"),
+}
+_FOREIGN_SUFFIXES = (".onnx", ".nb", ".pt", ".pth", ".pb", ".tflite", ".safetensors", ".pdparams")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
+    parser.add_argument("source", metavar="IN", help=MODEL_HELP)
+    parser.add_argument(
+        "target", metavar="OUT", help="NAME.json, NAME.pdmodel, DIR/__model__, a prefix or DIR/"
+    )
+    parser.add_argument(
+        "--weights", default="", metavar="PATH", help="IN's weights, if not beside its program"
+    )
+    parser.add_argument(
+        "--format",
+        choices=list(_FORMATS),
+        help="by default what OUT's name says, or else IN's dialect; combined and per-variable "
+        "write a folder with __model__",
+    )
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    """Write all the files, or none."""
+    source = _core.find_model_files(arguments.source, arguments.weights)
+    model = _core.Model.load(arguments.source, arguments.weights)
+    info = _weights_info.read_weights_info(_weights_info.info_path(source.program))
+    format, path = _destination(arguments, model)
+    dialect, layout = _FORMATS[format]
+    with stage(Kind.EXPORT):
+        if dialect != model.dialect:
+            model = _core.convert_model(model, dialect)
+        files = model.files_to_save(path, layout)
+        contents = {files.program: model.program_bytes()}
+        if files.has_file_per_variable:
+            contents |= zip(files.weights, map(_core.tensor_record, model.weights), strict=True)
+        else:
+            contents |= {file: model.weights_bytes() for file in files.weights}
+        if len(contents) != 1 + len(files.weights):
+            raise ValueError("a weight has the name of the program's file")
+    if info and layout == "prefix":
+        contents[_weights_info.info_path(files.program)] = _weights_info.encode_weights_info(info)
+        if os.path.abspath(path) == os.path.abspath(os.path.splitext(source.program)[0]):
+            del contents[_weights_info.info_path(files.program)]  # it is there, and as good
+
+    changed = {file: data for file, data in contents.items() if not _holds(file, data)}
+    _check_overwriting(changed, source, files, arguments.force)
+    _core.save_files(changed)
+    show(f"Wrote {files.program} ({dialect}), with {len(model.weight_names)} weights.")
+    return 0
+
+
+def _destination(arguments: argparse.Namespace, model: _core.Model) -> tuple[str, str]:
+    """The format, and the prefix or folder."""
+    path, format = arguments.target, arguments.format
+    stem, suffix = os.path.splitext(path)
+    named = []
+    if suffix in (".json", ".pdmodel"):
+        path, named = stem, [suffix[1:]]
+    elif os.path.basename(path) == "__model__":
+        path, named = os.path.dirname(path) or ".", ["combined", "per-variable"]
+    elif suffix in (*_FOREIGN_SUFFIXES, ".pdiparams"):
+        raise Failure(Kind.PATH, f"{path}: OUT names the program: NAME.json or NAME.pdmodel")
+    if named and format not in (None, *named):
+        raise Failure(Kind.PATH, f"{arguments.target}: its name contradicts --format {format}")
+    format = format or next(iter(named), "json" if model.dialect == "PIR" else "pdmodel")
+    is_folder = not named and (os.path.isdir(path) or path.endswith(os.sep))
+    if is_folder and _FORMATS[format][1] == "prefix":
+        path = os.path.join(path, "inference")
+    return format, path
+
+
+def _holds(file: str, data: bytes) -> bool:
+    path = pathlib.Path(file)
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+
+
+def _check_overwriting(
+    changed: dict[str, bytes], source: _core.ModelFiles, target: _core.ModelFiles, force: bool
+) -> None:
+    replaced = {os.path.realpath(file): file for file in changed if os.path.exists(file)}
+    if os.path.realpath(source.program) not in replaced:
+        for file in filter(None, map(replaced.get, map(os.path.realpath, source.weights))):
+            raise Failure(
+                Kind.PATH, f"{file}: {source.program} needs it as it is; choose another OUT"
+            )
+    if replaced and not force:
+        raise Failure(Kind.PATH, f"{next(iter(replaced.values()))}: it exists; --force replaces it")
+    # The two dialects of a prefix share their weights, and the JSON is read first.
+    prefix = os.path.splitext(target.program)[0]
+    for other in {f"{prefix}.json", f"{prefix}.pdmodel"} - {target.program}:
+        is_source = os.path.realpath(other) == os.path.realpath(source.program)
+        if os.path.isfile(other) and not is_source and any(f in changed for f in target.weights):
+            raise Failure(Kind.PATH, f"{other}: the new weights are not its own; remove it first")
