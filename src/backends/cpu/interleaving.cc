@@ -7,7 +7,7 @@ namespace {
 // The distance between pixels, if the channels are adjacent and the pixels evenly spaced; else 0.
 int64_t pixel_stride(const Tensor& x) {
   Dims wider = x.shape();
-  wider[1] = std::max(x.stride(-1), x.size(1));
+  wider[1] = std::max(x.stride(x.rank() > 2 ? -1 : 0), x.size(1));
   return x.has_strides(channels_last_strides(wider)) ? wider[1].value() : 0;
 }
 
@@ -19,7 +19,10 @@ void interleave_row(const float* __restrict even, const float* __restrict odd, i
   }
 }
 
-void interleave_channels(TensorList& out, const Tensor& even, const Tensor& odd) {
+Tensor in_pixels(const Tensor& x) { return pixel_stride(x) > 0 ? x : in_channels_last(x); }
+
+void interleave_channels(TensorList& out, const Tensor& first, const Tensor& second) {
+  const Tensor even = in_pixels(first), odd = in_pixels(second);
   const int64_t channels = even.size(1), even_step = pixel_stride(even),
                 odd_step = pixel_stride(odd);
   const float *a = even.data<float>(), *b = odd.data<float>();
@@ -34,10 +37,6 @@ void interleave_channels(TensorList& out, const Tensor& even, const Tensor& odd)
 void register_interleaving(KernelTable& kernels) {
   kernels.add({.op = "interleave_channels",
                .dtypes = DType::kFloat32,
-               .accepts =
-                   [](const Tensor& even, const Tensor& odd) {
-                     return even.rank() > 2 && pixel_stride(even) > 0 && pixel_stride(odd) > 0;
-                   },
                .strides = [](int, const Dims& shape) { return channels_last_strides(shape); },
                .run = interleave_channels});
 }

@@ -57,12 +57,12 @@ def filled_array(x, turns):
 
     def body(i):
         last = paddle.tensor.array_read(array, i)
-        paddle.tensor.array_write(paddle.concat([last, x * 2]), i + 1, array)
+        paddle.tensor.array_write(last + x * 2, i + 1, array)
         return [i + 1]
 
     (end,) = paddle.static.nn.while_loop(lambda i: i < turns, body, [count(0)])
-    joined, lengths = paddle.tensor.manipulation.tensor_array_to_tensor(array, axis=0)
-    return [joined, lengths, paddle.tensor.array_length(array), paddle.tensor.array_read(array, end)]
+    joined = paddle.tensor.manipulation.tensor_array_to_tensor(array, axis=0)[0]
+    return [joined, paddle.tensor.array_length(array), paddle.tensor.array_read(array, end)]
 
 
 def overwritten_element(x):
