@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/os.h"
+#include "core/solo.h"
 #include "sculler/error.h"
 
 namespace sculler {
@@ -23,6 +24,7 @@ constexpr auto kSpinTime = std::chrono::microseconds(1000);
 constexpr int kSpinsPerYield = 256;
 
 thread_local bool in_region = false;
+thread_local bool is_solo = false;
 thread_local int thread_limit = kMaxThreads;
 
 void pause() {
@@ -116,8 +118,8 @@ class Pool {
   }
 
   void run(int parts, const Job& job) {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return run_alone(parts, job);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (is_solo || !lock.try_lock()) return run_alone(parts, job);
     while (std::cmp_less(mailboxes_.size() + 1, parts)) add_worker();
     for (int part = 1; part < parts; ++part) mailboxes_[part - 1]->post(job, part);
     std::exception_ptr error;
@@ -136,7 +138,7 @@ class Pool {
   }
 
  private:
-  // While the workers serve another caller. The parts are the same, and so are the bits.
+  // Also while the workers serve another caller.
   static void run_alone(int parts, const Job& job) {
     in_region = true;
     try {
@@ -185,6 +187,10 @@ ThreadLimit::ThreadLimit(int count) : outer_(thread_limit) {
 }
 
 ThreadLimit::~ThreadLimit() { thread_limit = outer_; }
+
+Solo::Solo(bool is_on) : outer_(is_solo) { is_solo |= is_on; }
+
+Solo::~Solo() { is_solo = outer_; }
 
 void set_num_threads(int count) {
   require(count >= 1 && count <= kMaxThreads, "the thread count must be from 1 to {}, not {}",

@@ -1,8 +1,10 @@
 #include "sculler/predictor.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 
+#include "core/solo.h"
 #include "core/thread_pool.h"
 #include "formats/paddle/model_files.h"
 #include "ops/slots.h"
@@ -10,6 +12,7 @@
 #include "ops/transfer.h"
 #include "ops/view_link.h"
 #include "runtime/model_variant.h"
+#include "runtime/pacer.h"
 #include "sculler/access.h"
 #include "sculler/grad_mode.h"
 
@@ -140,11 +143,12 @@ class Predictor::State {
       }
       return run_op_by_op(values, observer);
     }
-    const ModelVariant* variant = options_.optimize && !observer ? variant_for(values) : nullptr;
-    if (variant == nullptr) return run_op_by_op(values, observer);
+    if (!options_.optimize || observer) return run_op_by_op(values, observer);
+    const std::shared_ptr<Choice> choice = choice_for(values);
+    if (choice->variant == nullptr) return run_op_by_op(values, observer);
     paddle::Runner::State state;
     try {
-      state = variant->run(values);
+      state = run_paced(*choice, values);
     } catch (const Error& error) {
       // The graph assumes more than the program does of sizes that depend on data. And where the
       // fault is the input's, the operation itself gives the better message.
@@ -153,7 +157,7 @@ class Predictor::State {
       note_retreat(error.what());
       return results;
     }
-    return run_from(variant->step_count(), std::move(state), {});
+    return run_from(choice->variant->step_count(), std::move(state), {});
   }
 
   std::string explain() const {
@@ -169,6 +173,29 @@ class Predictor::State {
   const std::vector<PortInfo> outputs;
 
  private:
+  // For one set of input shapes.
+  struct Choice {
+    explicit Choice(const ModelVariant* variant) : variant(variant) {}
+
+    const ModelVariant* variant;  // null if none fits
+    std::mutex mutex;
+    runtime::Pacer pacer;
+  };
+
+  static paddle::Runner::State run_paced(Choice& choice, const Values& values) {
+    using Clock = std::chrono::steady_clock;
+    std::unique_lock lock(choice.mutex);
+    const bool is_solo = choice.pacer.runs_solo();
+    lock.unlock();
+    const Solo solo(is_solo);
+    const Clock::time_point start = Clock::now();
+    paddle::Runner::State state = choice.variant->run(values);
+    const std::chrono::duration<double> time = Clock::now() - start;
+    lock.lock();
+    choice.pacer.record(is_solo, time.count());
+    return state;
+  }
+
   Values run_from(int first, paddle::Runner::State state,
                   const paddle::RunSettings& settings) const {
     for (int step = first; step < runner_.step_count(); ++step)
@@ -188,7 +215,7 @@ class Predictor::State {
   }
 
   // The choice depends on the shapes alone, so no earlier call changes a result's bits.
-  const ModelVariant* variant_for(const Values& values) {
+  std::shared_ptr<Choice> choice_for(const Values& values) {
     std::vector<int64_t> key = key_of(values);
     {
       const std::scoped_lock lock(mutex_);
@@ -204,7 +231,7 @@ class Predictor::State {
     if (best == nullptr) note_retreat("no graph fits their shapes");
     const std::scoped_lock lock(mutex_);
     if (choices_.size() == kMaxRememberedShapes) choices_.clear();
-    return choices_[std::move(key)] = best;
+    return choices_[std::move(key)] = std::make_shared<Choice>(best);
   }
 
   const ModelVariant* variant_with(InputPatterns patterns) {
@@ -226,7 +253,7 @@ class Predictor::State {
   std::mutex capture_mutex_;  // with mutex_, guards changes to variants_
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<ModelVariant>> variants_;
-  std::map<std::vector<int64_t>, const ModelVariant*> choices_;
+  std::map<std::vector<int64_t>, std::shared_ptr<Choice>> choices_;
   std::string retreat_;
 };
 
