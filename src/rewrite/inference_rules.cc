@@ -58,6 +58,15 @@ rule conv_transpose_batch_norm
   emit y = conv_transpose(x, weight, bias, stride, padding, dilation, groups, extra, size)
     * reshape(scale, column) + reshape(beta - mean * scale, column)
 
+# Squeeze-and-excitation after a widening convolution. With the mean taken first, the wide result is
+# needed only once its scale is known, which then becomes an epilogue.
+rule mean_before_pointwise_conv
+  match sums = conv(x, weight, bias?, [1, 1], [0, 0, 0, 0], dilation, 1)
+  match y = adaptive_avg_pool(sums, [1, 1])
+  share sums
+  where shape(weight)[2:] == [1, 1] and shape(weight)[1] < shape(weight)[0] and dtype(y) == float32
+  emit y = conv(adaptive_avg_pool(x, [1, 1]), weight, bias, [1, 1], [0, 0, 0, 0], dilation, 1)
+
 # ShuffleNet's shuffle of two halves would otherwise leave channels-last, at three copies a unit.
 rule channel_shuffle
   match joined = concat([a, b], 1)

@@ -23,7 +23,11 @@ void merge_common_subexpressions(ir::Block& block);
 // cancel. It leaves one that would end up between ops that fuse. Returns whether it moved any.
 bool sink_transposes(ir::Block& block);
 
-// All but the last of the above, and then dead code.
+// Computes before a loop what is the same at each step. That then runs, and may raise, even if the
+// loop makes no step.
+void hoist_loop_invariants(ir::Block& block);
+
+// Identities, constants, common subexpressions, and then dead code.
 void clean_up(ir::Block& block);
 
 // Does what the dispatcher would do at each run: an op that the device has no kernel for becomes

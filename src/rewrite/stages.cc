@@ -48,6 +48,7 @@ constexpr std::array kStages = {
 void fold_weights(ir::Block& block, const Setting& setting) {
   apply_rules(block, std::array{inference_rules()}, setting.observer);
   fold_constants(block, INT64_MAX);
+  hoist_loop_invariants(block);
   clean_up(block);
 }
 
