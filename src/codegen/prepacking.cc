@@ -54,7 +54,9 @@ std::optional<std::string> form_of_filters(const Node& conv) {
     case cpu::ConvAlgorithm::kDepthwise:
       return "taps";
     case cpu::ConvAlgorithm::kWinograd:
-      return may_transform ? std::optional("winograd") : std::nullopt;
+      if (may_transform) return "winograd";
+      // Such large filters usually meet small images, where implicit GEMM is the quicker.
+      return is_fixed(conv.result()->type.shape()) ? std::nullopt : std::optional("rows");
     default:
       return "rows";
   }

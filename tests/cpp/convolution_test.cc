@@ -120,6 +120,8 @@ TYPED_TEST(ConvolutionTest, ImplicitGemm) {
                        conv2d(2, 6, 9, axis(11, 3, 2, 0, 3, 2), axis(13, 2, 3, 4, 1, 3), 3),
                        conv2d(2, 40, 140, same(7, 3), same(6, 3), 2),
                        conv2d(2, 5, 10, axis(3, 2, 1, 5, 6), axis(2, 3, 1, 4, 4), 5, true),
+                       conv2d(2, 19, 21, axis(10, 2, 2), axis(50, 2, 2)),
+                       conv2d(1, 1, 24, axis(9, 3, 3), axis(124, 4, 4)),
                        {3, 7, 18, 1, {axis(2500, 4, 2, 1, 2)}},
                        {2, 4, 6, 2, {axis(9, 2, 2, 1), axis(15, 3, 1, 2, 1, 2), same(17, 3)}},
                    });

@@ -14,6 +14,9 @@
 namespace sculler::cpu {
 namespace {
 
+// An input this small is still in the L2 cache, from the op that wrote it.
+constexpr int64_t kCachedElements = 1 << 17;
+
 // The weights as [tap][channel].
 template <class T>
 Scratch<T> by_tap(const ConvShape& s, const T* w) {
@@ -81,15 +84,20 @@ class TiledForward {
     };
     const Interval taps = {taps_before(0), taps_before(outer.in)};
     const int64_t first_line = taps.size() > 0 ? top + taps.begin * outer.dilation : 0;
+    const float* image = x + line / outer.out * outer.in * pitch;
+    const int64_t bottom = std::clamp<int64_t>(top + outer.span(1), 0, outer.in);
+    const bool is_cached = s_.in_pixels() * s_.groups <= kCachedElements || outer.dilation > 1;
     return {.channels = s_.groups,
             .width = inner.in,
             .pad = inner.pad,
             .kernel_lines = taps.size(),
-            .x = x + (line / outer.out * outer.in + first_line) * pitch,
+            .x = image + first_line * pitch,
             .x_step = outer.dilation * pitch,
             .w = w + taps.begin * inner.kernel * s_.groups,
             .bias = bias,
-            .y = y + line * inner.out * s_.groups};
+            .y = y + line * inner.out * s_.groups,
+            .upcoming = image + bottom * pitch,
+            .upcoming_lines = is_cached ? 0 : std::min(outer.stride, outer.in - bottom)};
   }
 
   // The tiles from `begin` to `end` that lie in the line.

@@ -35,6 +35,17 @@ HWY_INLINE void add_line(const float* x, int64_t at, Interval inside, const floa
   }
 }
 
+// A tile walks across pixels and then channels, an order that hardware prefetchers follow poorly.
+template <int kVectors>
+HWY_INLINE void prefetch(const float* x, int64_t line_step, int64_t lines) {
+  constexpr int64_t kLine = kCacheLineBytes / sizeof(float);
+  for (int64_t line = 0; line < lines; ++line, x += line_step) {
+    SCULLER_UNROLL for (int64_t i = 0; i < kVectors * kLanes<float>; i += kLine) {
+      __builtin_prefetch(x + i, 0, 2);
+    }
+  }
+}
+
 template <int kTaps, int kStride, int kPixels>
 void compute_tiles(const DepthwiseLine& line, int64_t begin, int64_t end) {
   const DepthwiseLine p = line;
@@ -45,6 +56,8 @@ void compute_tiles(const DepthwiseLine& line, int64_t begin, int64_t end) {
     for (int64_t next = 0; next < step; next += kLanes<float>) {
       // The last vector overlaps the one before, which is quicker than masking it.
       const int64_t channel = std::min(next, step - kLanes<float>);
+      prefetch<kPixels * kStride>(p.upcoming + (first * step + next * kPixels) * kStride, p.x_step,
+                                  p.upcoming_lines);
       const Vec<float> start = p.bias ? hn::LoadU(d, p.bias + channel) : hn::Zero(d);
       Vec<float> sums[kPixels];
       // NOLINTNEXTLINE(modernize-loop-convert): indexed like the other unrolled loops

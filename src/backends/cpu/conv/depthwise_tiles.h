@@ -23,6 +23,8 @@ struct DepthwiseLine {
   const float* w;  // [line][tap][channel]
   const float* bias;
   float* y;
+  const float* upcoming;  // input lines that the next line of output is the first to read
+  int64_t upcoming_lines;
 };
 
 // Computes the output pixels [begin, end), a whole number of tiles.

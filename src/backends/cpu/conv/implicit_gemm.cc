@@ -25,9 +25,9 @@ constexpr int64_t kPackGrain = 1 << 14;
 
 // The output channels, cut into panels that stay within a group.
 struct ChannelPanels {
-  ChannelPanels(const ConvShape& s, int64_t lanes, int64_t max_width)
+  ChannelPanels(const ConvShape& s, int64_t panel_width)
       : group_out(s.group_out()),
-        width(std::min(max_width, round_up(group_out, lanes))),
+        width(panel_width),
         per_group(ceil_div(group_out, width)),
         count(per_group * s.groups),
         depth(s.group_in() * s.taps()),
@@ -163,7 +163,7 @@ template <class T>
 void forward(const ConvShape& s, const T* x, const Filters<T>& filters, T* y,
              const Epilogue& epilogue) {
   const MicroKernels<T>& kernels = micro_kernels<T>();
-  const ChannelPanels panels(s, kernels.lanes, kernels.panel_width);
+  const ChannelPanels panels(s, kernels.width_for(s.group_out()));
   const PatchReader<T> reader(s);
 
   const Scratch<T> scratch(filters.packed.panels ? 0 : panels.count * panels.size);
@@ -235,8 +235,51 @@ std::vector<Strip> strips_of(const std::vector<int64_t>& tap_offsets, int64_t ch
   return strips;
 }
 
+// Whether the patches cover x exactly once, as in the transposed convolutions that upsample.
+bool is_mosaic(const ConvShape& s) {
+  const auto tiles = [](const ConvAxis& a) {
+    return a.pad == 0 && a.dilation == 1 && a.stride == a.kernel && a.in == a.out * a.kernel;
+  };
+  return s.groups == 1 && s.axes[1].in == 1 && std::ranges::all_of(s.axes, tiles);
+}
+
+// Then a line of dx is a line of dy times a line of the kernel, and nothing is summed in memory.
+template <class T>
+void mosaic_backward_data(const ConvShape& s, const T* dy, const T* w, T* dx,
+                          const Epilogue& epilogue) {
+  const MicroKernels<T>& kernels = micro_kernels<T>();
+  const ConvAxis &outer = s.axes[0], &inner = s.axes[2];
+  const int64_t in = s.in_channels, out = s.out_channels, filter = in * s.taps();
+  const int64_t cols = inner.kernel * in, width = kernels.width_for(cols);
+  const int64_t packed_size = out * round_up(cols, width);
+  const Scratch<T> by_tap(out * filter), packed(outer.kernel * packed_size);
+  for (int64_t i = 0; i < out; ++i) {
+    kernels.transpose(w + i * filter, s.taps(), in, s.taps(), &by_tap[i * filter], in);
+  }
+  for (int64_t i = 0; i < outer.kernel; ++i) {
+    kernels.pack({&by_tap[i * cols], filter}, out, cols, width, &packed[i * packed_size]);
+  }
+  const int64_t lines = s.batch * outer.in;
+  parallel_for(lines, ceil_div(lines, useful_threads(s)), [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      gemm<T>({.m = inner.out,
+               .n = cols,
+               .k = out,
+               .a = {dy + line / outer.kernel * inner.out * out, out},
+               .b = {&by_tap[line % outer.kernel * cols], filter},
+               .c = dx + line * inner.in * in,
+               .ldc = cols,
+               .packed_b = {&packed[line % outer.kernel * packed_size], width, out}});
+      epilogue({line * inner.in, (line + 1) * inner.in}, {0, in});
+    }
+  });
+}
+
 template <class T>
 void backward_data(const ConvShape& s, const T* dy, const T* w, T* dx, const Epilogue& epilogue) {
+  if (is_mosaic(s) && s.axes[2].out >= kRowQuantum) {
+    return mosaic_backward_data(s, dy, w, dx, epilogue);
+  }
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const PatchWriter<T> writer(s);
   const int64_t in = s.group_in(), out = s.group_out(), taps = s.taps();
@@ -317,7 +360,7 @@ void unpack_gradient(const ChannelPanels& panels, int64_t parts, T* partials, T*
 template <class T>
 void backward_weights(const ConvShape& s, const T* x, const T* dy, T* dw) {
   const MicroKernels<T>& kernels = micro_kernels<T>();
-  const ChannelPanels panels(s, kernels.lanes, kernels.panel_width);
+  const ChannelPanels panels(s, kernels.width_for(s.group_out()));
   const PatchReader<T> reader(s);
 
   // Rows are taken in the order of x's memory, and written in the order of dw's.

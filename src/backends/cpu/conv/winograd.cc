@@ -260,9 +260,7 @@ class TiledPass {
   }
 
   // Panels of output channels as wide as possible, yet at least `wanted` if there can be.
-  int64_t panel_width(int64_t wanted) const {
-    return std::min(kernels_.panel_width, round_up(ceil_div(out_, wanted), kernels_.lanes));
-  }
+  int64_t panel_width(int64_t wanted) const { return kernels_.width_for(ceil_div(out_, wanted)); }
 
   static std::vector<int64_t> steps(int64_t count, int64_t stride) {
     std::vector<int64_t> offsets(count);

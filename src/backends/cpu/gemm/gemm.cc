@@ -135,7 +135,7 @@ void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p) {
   }
 
   constexpr int64_t kCached = kCachedBytes / sizeof(T);
-  const int64_t width = kernels.panel_width;
+  const int64_t width = p.packed_b.data ? p.packed_b.width : kernels.panel_width;
   const bool reads_in_place = !p.packed_b.data && p.b.col_stride == 1 && p.m <= kMaxRowsUnpacked;
   const bool packs_b = !p.packed_b.data && !reads_in_place;
   const bool streams_b = reads_in_place && p.n > width && p.k * p.b.row_stride > kCached;
@@ -266,8 +266,7 @@ void multiply(const Gemm<T>& p) {
 
 template <class T>
 int64_t packed_width(int64_t cols) {
-  const MicroKernels<T>& kernels = micro_kernels<T>();
-  return std::min(kernels.panel_width, round_up(cols, kernels.lanes));
+  return micro_kernels<T>().width_for(cols);
 }
 
 template <class T>

@@ -19,9 +19,11 @@ namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kRegisters = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 32 : 16;
-constexpr int kMaxVectors = kRegisters / 8;
-constexpr int kLeastSums = 8;  // in flight, to keep the multipliers busy
-constexpr int kMaxRows = 9;    // each takes a general register for its address
+constexpr int kPanelVectors = kRegisters / 8;
+constexpr int kMaxVectors = HWY_TARGET == HWY_AVX2 ? 3 : kPanelVectors;
+constexpr int kLeastSums = 8;                  // in flight, to keep the multipliers busy
+constexpr int64_t kLeastDepthToPrefetch = 32;  // a shallower tile ends before its lines arrive
+constexpr int kMaxRows = 9;                    // each takes a general register for its address
 
 // A tile keeps its sums and a row of b in registers, and one scalar of a: on Arm, one for each row.
 constexpr int tile_rows(int vectors) {
@@ -34,7 +36,7 @@ constexpr int tallest_tile(int vectors) { return vectors == 1 ? kMaxRows : tile_
 template <int kRows, class T>
 HWY_INLINE void locate_rows(const Rows<T>& rows, int64_t first, T* (&starts)[kRows]) {
   if (rows.offsets) {
-    const int64_t* offsets = rows.offsets + first;
+    const int64_t* offsets = rows.offsets + opaque(first);
     SCULLER_UNROLL for (int i = 0; i < kRows; ++i) starts[i] = rows.data + offsets[i];
   } else {
     starts[0] = rows.data + first * rows.stride;
@@ -51,7 +53,7 @@ HWY_INLINE void store_tile(const Vec<T> (&tile)[kRows][kVectors], size_t last, T
       T* to = c[i] + j * kLanes<T>;
       if (kRagged && j == kVectors - 1) {
         const Vec<T> v = kAccumulate ? hn::Add(tile[i][j], hn::LoadN(d, to, last)) : tile[i][j];
-        hn::StoreN(v, d, to, last);
+        store_first(v, d, to, last);
       } else {
         hn::StoreU(kAccumulate ? hn::Add(tile[i][j], hn::LoadU(d, to)) : tile[i][j], d, to);
       }
@@ -63,14 +65,19 @@ template <int kRows, int kVectors, class T>
 HWY_INLINE void finish_tile(const PanelProduct<T>& p, int64_t row,
                             Vec<T> (&sums)[kRows][kVectors]) {
   const Tag<T> d;
-  const size_t last = p.cols % kLanes<T>;
-  if (p.bias || p.alpha != 1) {
+  const size_t last = static_cast<size_t>(p.cols) % kLanes<T>;
+  if (p.alpha != 1) {
     const Vec<T> alpha = hn::Set(d, p.alpha);
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Mul(sums[i][j], alpha);
+    }
+  }
+  if (p.bias) {
     SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const size_t count = j == kVectors - 1 && last > 0 ? last : kLanes<T>;
-      const Vec<T> bias = p.bias ? hn::LoadN(d, p.bias + j * kLanes<T>, count) : hn::Zero(d);
-      SCULLER_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] =
-          hn::MulAdd(sums[i][j], alpha, bias);
+      const T* from = p.bias + j * kLanes<T>;
+      const bool is_short = j == kVectors - 1 && last > 0;
+      const Vec<T> bias = is_short ? hn::LoadN(d, from, last) : hn::LoadU(d, from);
+      SCULLER_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] = hn::Add(sums[i][j], bias);
     }
   }
   T* c[kRows];
@@ -89,7 +96,7 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
   constexpr int64_t kStep = kLanes<T>;
   constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
   // Narrow tiles have neither a register nor a load slot to spare.
-  constexpr bool kPrefetches = kVectors == kMaxVectors;
+  constexpr bool kPrefetches = kVectors >= kPanelVectors;
   // Bytes to advance per step of depth, so that the prefetches spread over the whole call.
   const int64_t ahead_step =
       kPrefetches && p.upcoming_count > 0
@@ -105,7 +112,7 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
     SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
       SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
     }
-    if constexpr (kPrefetches) {
+    if (kPrefetches && p.depth >= kLeastDepthToPrefetch) {
       T* c[kRows];
       locate_rows(p.c, row, c);
       SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -343,6 +350,7 @@ T dot(const T* x, const T* y, int64_t count) {
 
 template <class T>
 constexpr MicroKernels<T> kTable = {kLanes<T>,
+                                    kPanelVectors * kLanes<T>,
                                     kMaxVectors * kLanes<T>,
                                     multiply_panel<T>,
                                     multiply_row<T>,

@@ -2,6 +2,7 @@
 // planning is plain C++ on top of this table, so it is compiled once for all instruction sets.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "backends/cpu/gemm/gemm.h"
@@ -24,7 +25,7 @@ struct Rows {
 template <class T>
 struct PanelProduct {
   int64_t rows = 0;
-  int64_t cols = 0;   // at most panel_width
+  int64_t cols = 0;   // at most widest_panel
   int64_t depth = 0;  // at least 1
   Rows<const T> a;
   const int64_t* depth_offsets = nullptr;
@@ -41,8 +42,17 @@ struct PanelProduct {
 
 template <class T>
 struct MicroKernels {
-  int64_t lanes;        // elements in a vector
-  int64_t panel_width;  // columns of the widest register tile
+  // The width of the panels for a matrix of `cols` columns. A tile of one vector loads a scalar for
+  // each multiplication, so wider panels serve where they avoid one.
+  int64_t width_for(int64_t cols) const {
+    const int64_t padded = round_up(cols, lanes);
+    const bool widens = padded % panel_width == lanes && padded % widest_panel != lanes;
+    return std::min(padded, widens ? widest_panel : panel_width);
+  }
+
+  int64_t lanes;         // elements in a vector
+  int64_t panel_width;   // columns of the usual register tile
+  int64_t widest_panel;  // and of the widest
 
   void (*multiply_panel)(const PanelProduct<T>& product);
   // The whole of a product of one row, whose elements are adjacent, with a packed b.
