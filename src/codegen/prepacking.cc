@@ -64,11 +64,29 @@ std::optional<std::string> form_of_filters(const Node& conv) {
 
 class Prepacker {
  public:
-  Prepacker(const ir::Block& block, std::span<const int> frozen) {
-    for (const int index : frozen) derived_.insert(block.parameters()[index]);
+  explicit Prepacker(ir::Set<const Var*> weights) : derived_(std::move(weights)) {}
+
+  void run(const ir::Block& block) {
+    for (Node* node : block.nodes()) visit(*node);
+  }
+
+ private:
+  // A region's own weights are those that it is given, and that a loop passes on unchanged.
+  void enter(const Node& node) const {
+    for (const auto& region : node.regions()) {
+      ir::Set<const Var*> weights;
+      for (int i = 0; i < region->parameters().size(); ++i) {
+        if (derived_.contains(node.operand(i + 1)) &&
+            (node.is(ir::if_op()) || ir::is_invariant(node, i))) {
+          weights.insert(region->parameters()[i]);
+        }
+      }
+      Prepacker(std::move(weights)).run(*region);
+    }
   }
 
   void visit(Node& node) {
+    if (node.is(ir::if_op()) || node.is(ir::while_op())) return enter(node);
     if (is_same_each_run(node)) {
       const auto is_derived = [&](const Var* var) { return derived_.contains(var); };
       auto& kind = std::ranges::any_of(node.operands(), is_derived) ? derived_ : constants_;
@@ -82,7 +100,6 @@ class Prepacker {
     op == "conv" ? pack_convolution(node) : pack_product(node);
   }
 
- private:
   static bool is_constant(const Var& var) {
     return var.node() && var.node()->is(ir::constant_op());
   }
@@ -158,8 +175,9 @@ class Prepacker {
 }  // namespace
 
 void prepack_weights(ir::Block& block, std::span<const int> frozen) {
-  Prepacker prepacker(block, frozen);
-  for (Node* node : block.nodes()) prepacker.visit(*node);
+  ir::Set<const Var*> weights;
+  for (const int index : frozen) weights.insert(block.parameters()[index]);
+  Prepacker(std::move(weights)).run(block);
 }
 
 }  // namespace sculler::codegen

@@ -126,6 +126,26 @@ def test_a_graph_follows_its_weights_shapes_threads_and_instruction_set():
             assert_close(call(compiled, x)[0], model(x))
 
 
+def test_a_loop_packs_the_weights_that_it_does_not_change():
+    weight, x = normal(30, 30) / 6, normal(2, 30)
+
+    def function(x, steps):
+        def step(i, x, changing):
+            return i + 1, (x @ weight @ changing).tanh(), changing * 0.5
+
+        start = [sculler.zeros([], "int64"), x, weight]
+        return [sculler.static.nn.while_loop(lambda i, *_: i < steps, step, start)[1]]
+
+    steps = sculler.to_tensor(3)
+    with sculler.no_grad():
+        compiled = capture(function, x, steps)
+        assert packed_count(compiled) == 1
+        for _ in range(3):
+            assert_close(call(compiled, x, steps)[0], function(x, steps)[0])
+        weight.scale_(-2)
+        assert_close(call(compiled, x, steps)[0], function(x, steps)[0])
+
+
 def test_a_shared_weight_is_packed_once():
     weight, x = normal(20, 30), normal(40, 20)
     compiled = capture(lambda x: [x @ (weight * 2), F.relu(x) @ (weight * 2)], x)
