@@ -91,8 +91,6 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
                                  : std::max(kBlockRows, kEpilogueElements / std::max(p.n, p.k) /
                                                             kRowQuantum * kRowQuantum);
   const int64_t most_rows = packed_a ? block_rows : block_rows + kRowQuantum;
-  // Panels that were packed long ago come from beyond the L2 cache, and so may a large block.
-  const bool is_large = p.k * p.n > static_cast<int64_t>(kBlockBytes / 4 / sizeof(T));
   for (int64_t row = 0; row < p.m; row += product.rows) {
     product.rows = p.m - row <= most_rows ? p.m - row : block_rows;
     product.a = {p.a.from(row, 0).data, p.a.row_stride};
@@ -111,7 +109,8 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
       product.b_stride = col < unpacked ? p.b.row_stride : width;
       product.c = {p.c + row * p.ldc + col, p.ldc};
       product.bias = p.bias ? p.bias + col : nullptr;
-      const bool fetches_next = p.packed_b.data && (row == 0 || is_large) && col + width < p.n;
+      // Panels that were packed long ago come from beyond the L2 cache.
+      const bool fetches_next = p.packed_b.data && row == 0 && col + width < p.n;
       product.upcoming = fetches_next ? panels.from(0, col + width).data : nullptr;
       product.upcoming_count = fetches_next ? p.k * width : 0;
       next_a.step();
@@ -187,7 +186,7 @@ int64_t column_quantum(const MicroKernels<T>& kernels, const Gemm<T>& p) {
 template <class T>
 Split choose_split(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t threads) {
   // Costs per element, in multiply-adds.
-  constexpr double kReadA = 4, kPackB = 8, kSumPartial = 32;
+  constexpr double kReadA = 4, kPackB = 8, kFetchB = 2, kExchange = 12, kSumPartial = 32;
   const int64_t quantum = column_quantum(kernels, p);
   Split best;
   double least = std::numeric_limits<double>::infinity();
@@ -197,8 +196,11 @@ Split choose_split(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t thr
       const double m = ceil_div(p.m, rows);
       const double n = round_up(ceil_div(p.n, cols), quantum);
       const double k = ceil_div(p.k, depth);
-      const double cost =
-          m * n * k + kReadA * m * k + kPackB * n * k + (depth > 1 ? kSumPartial * m * n : 0);
+      // The ops on either side give each thread whole rows, which are then in its own cache.
+      const double exchanged = p.packed_b.data && cols * depth > 1 ? m * (k + n) : 0;
+      const double cost = m * n * k + kReadA * m * k + kExchange * exchanged +
+                          (p.packed_b.data ? kFetchB : kPackB) * n * k +
+                          (depth > 1 ? kSumPartial * m * n : 0);
       if (cost < least) {
         least = cost;
         best = {rows, cols, depth};

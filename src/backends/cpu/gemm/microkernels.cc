@@ -22,7 +22,6 @@ constexpr int kRegisters = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HW
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int kMaxVectors = HWY_TARGET == HWY_AVX2 ? 3 : kPanelVectors;
 constexpr int kLeastSums = 8;                  // in flight, to keep the multipliers busy
-constexpr int64_t kLeastDepthToPrefetch = 32;  // a shallower tile ends before its lines arrive
 constexpr int kMaxRows = 9;                    // each takes a general register for its address
 
 // A tile keeps its sums and a row of b in registers, and one scalar of a: on Arm, one for each row.
@@ -89,11 +88,37 @@ HWY_INLINE void finish_tile(const PanelProduct<T>& p, int64_t row,
   }
 }
 
+// The sums of a tile. `each_step()` runs once per step of depth.
+template <int kRows, int kVectors, class T, class EachStep>
+HWY_INLINE void sum_tile(const PanelProduct<T>& p, int64_t row, Vec<T> (&sums)[kRows][kVectors],
+                         const EachStep& each_step) {
+  const Tag<T> d;
+  const T* a[kRows];
+  locate_rows(p.a, row, a);
+  SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+    SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
+  }
+  const T* b = p.b;
+  const int64_t b_stride = p.b_stride;
+  const int64_t* offset = p.depth_offsets;
+  const int64_t* const last_offset = offset + p.depth;
+  do {
+    Vec<T> b_row[kVectors];
+    SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = hn::LoadU(d, b + j * kLanes<T>);
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+      const Vec<T> scalar = hn::Set(d, a[i][*offset]);
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = hn::MulAdd(scalar, b_row[j], sums[i][j]);
+      }
+    }
+    each_step();
+    b += b_stride;
+  } while (++offset != last_offset);
+}
+
 // Computes rows [begin, end) of the product, kRows at a time.
 template <class T, int kRows, int kVectors>
 void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
-  const Tag<T> d;
-  constexpr int64_t kStep = kLanes<T>;
   constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
   // Narrow tiles have neither a register nor a load slot to spare.
   constexpr bool kPrefetches = kVectors >= kPanelVectors;
@@ -106,41 +131,51 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
   uintptr_t ahead = reinterpret_cast<uintptr_t>(p.upcoming_count > 0 ? p.upcoming : p.b);
 
   for (int64_t row = begin; row < end; row += kRows) {
-    const T* a[kRows];
-    locate_rows(p.a, row, a);
-    Vec<T> sums[kRows][kVectors];
-    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
-      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
-    }
-    if (kPrefetches && p.depth >= kLeastDepthToPrefetch) {
+    if constexpr (kPrefetches) {
       T* c[kRows];
       locate_rows(p.c, row, c);
       SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
-        SCULLER_UNROLL for (int j = 0; j < kVectors * kStep; j += kLine)
+        SCULLER_UNROLL for (int j = 0; j < kVectors * kLanes<T>; j += kLine)
             __builtin_prefetch(c[i] + j);
       }
     }
-
-    const T* b = p.b;
-    const int64_t b_stride = p.b_stride;
-    const int64_t* offset = p.depth_offsets;
-    const int64_t* const last_offset = offset + p.depth;
-    do {
-      Vec<T> b_row[kVectors];
-      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = hn::LoadU(d, b + j * kStep);
-      SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
-        const Vec<T> scalar = hn::Set(d, a[i][*offset]);
-        SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = hn::MulAdd(scalar, b_row[j], sums[i][j]);
-        }
-      }
+    Vec<T> sums[kRows][kVectors];
+    sum_tile(p, row, sums, [&] {
       if constexpr (kPrefetches) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
         ahead += ahead_step;
       }
-      b += b_stride;
-    } while (++offset != last_offset);
+    });
     finish_tile(p, row, sums);
+  }
+}
+
+// The usual product, which has nothing to fetch and whose tiles are stored as they are.
+template <class T>
+bool is_plain(const PanelProduct<T>& p) {
+  return p.upcoming_count == 0 && p.alpha == 1 && !p.accumulate && !p.c.offsets &&
+         p.cols % kLanes<T> == 0;
+}
+
+// Without the general kernel's choices, which take as long as several steps of depth.
+template <class T, int kRows, int kVectors>
+void multiply_plain_tiles(const PanelProduct<T>& given, int64_t begin, int64_t end) {
+  const PanelProduct<T> p = given;
+  const Tag<T> d;
+  HWY_ALIGN static constexpr T kZeros[kVectors * kLanes<T>] = {};
+  const T* const bias = p.bias ? p.bias : kZeros;
+  int64_t at = begin * p.c.stride;
+  for (int64_t row = begin; row < end; row += kRows) {
+    Vec<T> sums[kRows][kVectors], addends[kVectors];
+    sum_tile(p, opaque(row), sums, [] {});
+    SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+      addends[j] = hn::LoadU(d, bias + j * kLanes<T>);
+    }
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i, at = opaque(at + p.c.stride)) {
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+        hn::StoreU(hn::Add(sums[i][j], addends[j]), d, p.c.data + at + j * kLanes<T>);
+      }
+    }
   }
 }
 
@@ -156,8 +191,15 @@ constexpr std::array<TileKernel<T>, sizeof...(kIndex)> tile_kernels(
                          kIndex / kMaxRows + 1>...};
 }
 
+template <class T, int... kIndex>
+constexpr std::array<TileKernel<T>, sizeof...(kIndex)> plain_kernels(
+    std::integer_sequence<int, kIndex...>) {
+  return {multiply_plain_tiles<T, tile_rows(kIndex + 1), kIndex + 1>...};
+}
+
 template <class T>
 void multiply_panel(const PanelProduct<T>& p) {
+  static constexpr auto kPlain = plain_kernels<T>(std::make_integer_sequence<int, kMaxVectors>());
   static constexpr auto kKernels =
       tile_kernels<T>(std::make_integer_sequence<int, kMaxVectors * kMaxRows>());
   const int vectors = ceil_div(p.cols, kLanes<T>);
@@ -170,7 +212,7 @@ void multiply_panel(const PanelProduct<T>& p) {
   const int64_t second = evens_out ? (rest + height + 1) / 2 : 0;
   if (evens_out) rest += height - second;
   const int64_t whole = p.rows - second - rest;
-  if (whole > 0) by_height[height - 1](p, 0, whole);
+  if (whole > 0) (is_plain(p) ? kPlain[vectors - 1] : by_height[height - 1])(p, 0, whole);
   if (second > 0) by_height[second - 1](p, whole, whole + second);
   if (rest > 0) by_height[rest - 1](p, p.rows - rest, p.rows);
 }

@@ -26,6 +26,7 @@ constexpr int64_t kForwardRows = 24;
 constexpr int64_t kBackwardRows = 96;
 // Queries that share the packing of a block, and whose outputs stay in the L2 cache.
 constexpr int64_t kChunkQueries = 32 * kRowQuantum;
+constexpr int64_t kLeastOwnQueries = 64;  // that repay a thread for packing every head
 constexpr int64_t kTasksPerThread = 4;
 
 static_assert(kBlockKeys <= RandomWords<uint32_t>::kMaxCount);
@@ -311,6 +312,17 @@ void forward(TensorList& results, Args args) {
   const Problem p(args);
   const int64_t threads = p.threads();
   const int64_t heads = p.batches * p.heads;
+  // A lone sequence is shared out as the products around it are, so its rows stay in one cache.
+  if (p.batches == 1 && !p.is_causal && p.queries >= threads * kLeastOwnQueries &&
+      p.queries <= threads * kChunkQueries) {
+    const int64_t chunk = ceil_div(p.queries, threads), chunks = ceil_div(p.queries, chunk);
+    return parallel_for(chunks, 1, [&](int64_t begin, int64_t end) {
+      ForwardWorker worker(p, results, chunk);
+      for (int64_t head = 0; head < heads; ++head) {
+        for (int64_t i = begin; i < end; ++i) worker.run(head * chunks + chunks - 1 - i);
+      }
+    });
+  }
   const int64_t wanted = threads == 1 ? 1 : ceil_div(kTasksPerThread * threads, heads);
   const int64_t chunk =
       even_block(p.queries, std::min(kChunkQueries, ceil_div(p.queries, wanted)), kForwardRows);
