@@ -113,7 +113,7 @@ CASES = [
     ),
     deformed(
         "groups",
-        *(normal(B, 6, 5, 4), normal(B, 24, 3, 2), normal(4, 3, 2, 2), None, None),
+        *(normal(B, 6, 5, 4), normal(B, 24, 3, 2), normal(6, 3, 2, 2), None, None),
         *([2, 1], [1, 0], [1, 2], 3, 2),
     ),
 ]

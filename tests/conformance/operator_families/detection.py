@@ -237,7 +237,12 @@ vision("roi_align_odd", "roi_align", *ODD_REGIONS, output_size=2, sampling_ratio
 vision("roi_align_odd_adaptive", "roi_align", *ODD_REGIONS, output_size=2, aligned=False)
 vision("roi_pool_odd", "roi_pool", *ODD_REGIONS, output_size=2)
 for function in ("roi_pool", "psroi_pool"):
-    vision(function, function, *REGIONS, output_size=(2, 3), spatial_scale=0.5)
+    vision(
+        *(function, function, *REGIONS),
+        # Paddle 2 leaves the counts out of a program's psroi_pool.
+        options=dict(only=PIR if function == "psroi_pool" else None),
+        **dict(output_size=(2, 3), spatial_scale=0.5),
+    )
     case.legacy(
         *(f"{function}_lod", function, dict(X=REGIONS[0], ROIs=boxes(-9).with_lod([0, 4, 6, 9]))),
         dict(Out=F32) | (dict(Argmax="int64") if function == "roi_pool" else {}),
