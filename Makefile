@@ -11,20 +11,25 @@ PEERS := $(CACHE)/peers
 APART := $(CACHE)/environments
 FASHION_MNIST := /usr/share/datasets/fashion-mnist
 SOURCES := $(shell find CMakeLists.txt cmake include src python -name __pycache__ -prune -o -print)
-CXX_FILES := $(shell find include src tests examples -name '*.h' -o -name '*.cc')
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+CXX_FILES := $(shell find include src tests examples -name '*.h' -o -name '*.c' -o -name '*.cc')
+GO_FOLDERS := go examples/inference/go
+# The system's Go, or else conda-forge's.
+GO := $(or $(shell command -v go),$(CACHE)/go/bin/go)
+# An Arm machine tests its own build, and has no x86-64 package to imitate older CPUs for.
+CROSS_TOOLS := $(if $(filter x86_64,$(shell uname -m)),/usr/bin/aarch64-linux-gnu-g++ /usr/bin/qemu-aarch64)
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CACHE)/go/bin
 export SCULLER_PEER_PYTHON := $(PEERS)/bin/python
 export SCULLER_PADDLE2_PYTHON := $(APART)/paddle2/bin/python
 export SCULLER_RUNTIMES_PYTHON := $(APART)/runtimes/bin/python
 export SCULLER_BENCH_MODELS := $(CACHE)/bench_models
 
-.PHONY: demo test install conformance bench lint format stubs wheel clean
+.PHONY: demo test install conformance bench lint format stubs wheel inference-library clean
 .DELETE_ON_ERROR:
 
 demo: install
 	$(BIN)/sculler demo
 
-test: install .venv/.group-test
+test: install .venv/.group-test $(GO)
 	$(BIN)/cmake --build $(BUILD) --target sculler_tests
 	$(BUILD)/sculler_tests --gtest_brief=1
 	$(BIN)/pytest $(ARGS)
@@ -32,30 +37,41 @@ test: install .venv/.group-test
 install: .venv/.installed
 
 conformance: $(APART)/paddle2/.installed
+conformance: $(CROSS_TOOLS)
 conformance: install .venv/.group-test $(PEERS)/.group-paddle $(FASHION_MNIST)
 	$(BIN)/pytest tests/conformance $(ARGS)
 
 bench: $(APART)/runtimes/.installed
-bench: install $(PEERS)/.group-paddle $(PEERS)/.group-torch
+bench: install inference-library $(PEERS)/.group-paddle $(PEERS)/.group-torch
 	$(BIN)/python bench/run.py $(ARGS)
 
-lint: install .venv/.group-lint
+lint: install .venv/.group-lint $(GO)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@unformatted=$$(gofmt -d $(GO_FOLDERS)) && echo -n "$$unformatted" && test -z "$$unformatted"
+	for folder in $(GO_FOLDERS); do \
+		(cd $$folder && CC=$(CC) CGO_ENABLED=1 CGO_LDFLAGS="'-L$(CURDIR)/$(BUILD)'" go vet) || exit; \
+	done
 	$(BIN)/python tools/tidy.py $(BUILD) $(CACHE)/tidy
 
-format: .venv/.group-lint
+format: .venv/.group-lint $(GO)
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(CXX_FILES)
+	gofmt -w $(GO_FOLDERS)
 
 stubs: install
 	$(BIN)/python tools/generate_stubs.py
 
 wheel: .venv/.group-build
 	$(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir dist .
+
+inference-library: .venv/.group-build
+	$(BIN)/cmake -S . -B build/inference -G Ninja -DSCULLER_INFERENCE_ONLY=ON -DSCULLER_WERROR=$(WERROR)
+	$(BIN)/cmake --build build/inference
+	$(BIN)/cmake --install build/inference --strip --prefix dist/inference
 
 clean:
 	rm -rf .venv build dist
@@ -71,7 +87,14 @@ clean:
 	@rm -f .venv/.werror-*
 	@touch $@
 
-# Without the right to install it, the test that needs it fails and says so.
+$(CACHE)/go/bin/go: | .venv/.group-build
+	$(BIN)/python cmake/provision.py $(CACHE)/go current "go 1.*"
+
+# Without the right to install these, the tests that need them fail and say so.
+/usr/bin/aarch64-linux-gnu-g++:
+	-apt-get update -qq && apt-get install -y -qq g++-aarch64-linux-gnu
+/usr/bin/qemu-aarch64:
+	-apt-get update -qq && apt-get install -y -qq qemu-user
 $(FASHION_MNIST):
 	-apt-get update -qq && apt-get install -y -qq dataset-fashion-mnist
 

@@ -184,6 +184,14 @@ def bench_import(options: argparse.Namespace) -> None:
     )
 
 
+def bench_library_size(options: argparse.Namespace) -> None:
+    library = Path(__file__).parents[1] / "dist/inference/lib/libsculler.so"
+    if not library.exists():
+        raise SystemExit("the inference-only library is not built; run `make inference-library`")
+    megabytes = library.stat().st_size / 1e6
+    print(f"the stripped inference-only library, in MB: {verdict_at_most(megabytes, 8)}\n")
+
+
 def main() -> None:
     others = {
         "chain": bench_chain,
@@ -191,6 +199,7 @@ def main() -> None:
         "import": bench_import,
         "inference": bench_inference,
         "first-result": bench_first_result,
+        "library-size": bench_library_size,
     }
     everything = ["gemm", *TRAININGS, *others]
     parser = argparse.ArgumentParser(description=__doc__)
