@@ -1,5 +1,5 @@
-// A tile is one vector of hidden units for a few samples. All its gates are summed in registers and
-// finished there, so a step writes nothing but the new states.
+// A tile is one vector of hidden units for a few samples, or a few vectors for one. All its gates
+// are summed in registers and finished there, so a step writes nothing but the new states.
 #include "backends/cpu/recurrent/sweep.h"
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 // foreach_target.h comes first.
 #include <hwy/highway.h>
 
-#include "backends/cpu/gemm/vectors-inl.h"
+#include "backends/cpu/runs-inl.h"
 #include "backends/cpu/simd_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,8 +22,8 @@ namespace {
 using V = Vec<float>;
 constexpr Tag<float> d;
 constexpr int64_t kUnits = kLanes<float>;
-// Samples in a full tile: with four gates, 12 sums.
-constexpr int kSamples = 3;
+// Samples, or vectors of units, in a full tile: with four gates, 12 sums.
+constexpr int kTile = 3;
 
 HWY_INLINE V logistic(V x) {
   const V one = hn::Set(d, 1.0F);
@@ -62,22 +62,21 @@ struct Step {
 };
 
 // `sums` are the hidden state's shares of the gates.
-template <CellKind kKind>
-HWY_NOINLINE void finish(const Sweep& s, const Step& step, int64_t sample, int64_t unit,
-                         const V* sums) {
+template <CellKind kKind, bool kWhole>
+HWY_NOINLINE void finish(const Sweep& s, const Step& step, int64_t sample,
+                         Piece<float, kWhole> units, const V* sums) {
   constexpr int kGates = gate_count(kKind);
-  const size_t count = std::min(kUnits, s.size - unit);
-  const int64_t from = sample * step.sample_stride + unit;
+  const int64_t from = sample * step.sample_stride;
   const int64_t row = step.time * s.step_stride + sample * s.sample_stride;
-  V hidden = hn::LoadN(d, step.hidden + from, count);
-  V cell = kKind == CellKind::kLstm ? hn::LoadN(d, step.cell + from, count) : hidden;
+  V hidden = units.load(step.hidden + from);
+  V cell = kKind == CellKind::kLstm ? units.load(step.cell + from) : hidden;
   if (s.lengths == nullptr || step.time < s.lengths[sample]) {
     V own[kGates], given[kGates];
     SCULLER_UNROLL
     for (int g = 0; g < kGates; ++g) {
-      const int64_t at = g * s.size + unit;
-      own[g] = s.bias != nullptr ? hn::Add(sums[g], hn::LoadN(d, s.bias + at, count)) : sums[g];
-      given[g] = hn::LoadN(d, s.projected + row * kGates + at, count);
+      const int64_t at = g * s.size;
+      own[g] = s.bias != nullptr ? hn::Add(sums[g], units.load(s.bias + at)) : sums[g];
+      given[g] = units.load(s.projected + row * kGates + at);
     }
     const V first = hn::Add(own[0], given[0]);
     if constexpr (kKind == CellKind::kLstm) {
@@ -94,51 +93,73 @@ HWY_NOINLINE void finish(const Sweep& s, const Step& step, int64_t sample, int64
       hidden = hn::IfThenZeroElse(hn::Le(first, hn::Zero(d)), first);
     }
   }
-  hn::StoreN(hidden, d, s.hiddens + row + unit, count);
-  if constexpr (kKind == CellKind::kLstm) hn::StoreN(cell, d, s.cells + row + unit, count);
+  units.store(hidden, s.hiddens + row);
+  if constexpr (kKind == CellKind::kLstm) units.store(cell, s.cells + row);
 }
 
 // A sample's sums are added in one order whatever its tile, so batching never changes a result.
-template <CellKind kKind, int kRows>
-HWY_INLINE void tile(const Sweep& s, const Step& step, int64_t sample, int64_t unit,
-                     const float* panel) {
-  constexpr int kGates = gate_count(kKind);
-  const float* hidden = step.hidden + sample * step.sample_stride;
-  V sums[kRows * kGates];
+template <CellKind kKind, int kSamples, int kVectors>
+HWY_NOINLINE void tile(const Sweep& s, const Step& step, const float* packed, int64_t sample,
+                       int64_t unit) {
+  constexpr int kGates = gate_count(kKind), kSums = kSamples * kVectors * kGates;
+  const int64_t size = s.size, sample_stride = step.sample_stride;
+  const float* hidden = step.hidden + sample * sample_stride;
+  const float* weights = packed + unit * size * kGates;
+  V sums[kSums];
   SCULLER_UNROLL
   for (V& sum : sums) sum = hn::Zero(d);
-  for (int64_t k = 0; k < s.size; ++k, panel += kGates * kUnits) {
+  for (int64_t k = 0; k < size; ++k, weights += kGates * kUnits) {
     SCULLER_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const V value = hn::Set(d, hidden[r * step.sample_stride + k]);
+    for (int i = 0; i < kVectors * kGates; ++i) {
+      const V weight = hn::LoadU(d, weights + (i / kGates * size * kGates + i % kGates) * kUnits);
       SCULLER_UNROLL
-      for (int g = 0; g < kGates; ++g) {
-        V& sum = sums[r * kGates + g];
-        sum = hn::MulAdd(value, hn::LoadU(d, panel + g * kUnits), sum);
+      for (int r = 0; r < kSamples; ++r) {
+        V& sum = sums[r * kVectors * kGates + i];
+        sum = hn::MulAdd(hn::Set(d, hidden[r * sample_stride + k]), weight, sum);
       }
     }
   }
   // The copy has an address, so that the sums need none.
-  V done[kRows * kGates];
+  V done[kSums];
   SCULLER_UNROLL
-  for (int i = 0; i < kRows * kGates; ++i) done[i] = sums[i];
-  for (int r = 0; r < kRows; ++r) finish<kKind>(s, step, sample + r, unit, done + r * kGates);
+  for (int i = 0; i < kSums; ++i) done[i] = sums[i];
+  for (int i = 0; i < kSamples * kVectors; ++i) {
+    const int64_t first = unit + i % kVectors * kUnits, own = sample + i / kVectors;
+    if (first + kUnits <= size) {
+      finish<kKind, true>(s, step, own, {first, kUnits}, done + i * kGates);
+    } else {
+      finish<kKind, false>(s, step, own, {first, size - first}, done + i * kGates);
+    }
+  }
+}
+
+// All samples, for up to kTile vectors of units.
+template <CellKind kKind>
+void strip(const Sweep& s, const Step& step, const float* packed, int64_t first) {
+  const int64_t end = std::min(first + kTile * kUnits, s.size), rest = s.samples % kTile;
+  const int64_t tiled = s.samples - rest;
+  const bool is_full = end > first + (kTile - 1) * kUnits;
+  for (int64_t unit = first; unit < end; unit += kUnits) {
+    for (int64_t sample = 0; sample < tiled; sample += kTile) {
+      tile<kKind, kTile, 1>(s, step, packed, sample, unit);
+    }
+    if (rest == 2) tile<kKind, 2, 1>(s, step, packed, tiled, unit);
+    if (rest == 1 && !is_full) tile<kKind, 1, 1>(s, step, packed, tiled, unit);
+  }
+  if (rest == 1 && is_full) tile<kKind, 1, kTile>(s, step, packed, tiled, first);
 }
 
 template <CellKind kKind>
 void sweep_cells(const Sweep& s) {
   const Tensor packed = packed_weight(s);
+  const int64_t strips = (s.size + kTile * kUnits - 1) / (kTile * kUnits);
   Step step = {0, s.first_hidden, s.first_cell, s.size};
   for (int64_t taken = 0; taken < s.steps; ++taken) {
     step.time = s.is_reversed ? s.steps - 1 - taken : taken;
-    for (int64_t unit = 0; unit < s.size; unit += kUnits) {
-      const float* panel = packed.data<float>() + unit * s.size * gate_count(kKind);
-      int64_t sample = 0;
-      for (; sample + kSamples <= s.samples; sample += kSamples) {
-        tile<kKind, kSamples>(s, step, sample, unit, panel);
-      }
-      if (s.samples - sample == 2) tile<kKind, 2>(s, step, sample, unit, panel);
-      if (s.samples - sample == 1) tile<kKind, 1>(s, step, sample, unit, panel);
+    // Back and forth, so that a step starts with the weights that are still in the cache.
+    for (int64_t i = 0; i < strips; ++i) {
+      const int64_t index = taken % 2 == 0 ? i : strips - 1 - i;
+      strip<kKind>(s, step, packed.data<float>(), index * kTile * kUnits);
     }
     step.hidden = s.hiddens + step.time * s.step_stride;
     if (kKind == CellKind::kLstm) step.cell = s.cells + step.time * s.step_stride;
