@@ -64,6 +64,7 @@ format: .venv/.group-lint $(GO)
 
 stubs: install
 	$(BIN)/python tools/generate_stubs.py
+	$(BIN)/python tools/list_operators.py
 
 wheel: .venv/.group-build
 	$(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir dist .
