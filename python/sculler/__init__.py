@@ -19,14 +19,16 @@ from sculler.framework.parameter import ParamAttr, create_parameter
 
 if _typing.TYPE_CHECKING:
     from sculler import io, metric, nn, optimizer, regularizer, sysconfig, utils, version, vision
-    from sculler import incubate, ir, jit, pir, profiler, static
+    from sculler import distributed, incubate, inference, ir, jit, pir, profiler, static
     from sculler.jit.api import compile
     from sculler._activation import activate
     from sculler.framework.io import load, save
 else:
     # Loaded on first use, which keeps `import sculler` quick.
     _LAZY_MODULES = [
+        "distributed",
         "incubate",
+        "inference",
         "io",
         "ir",
         "jit",

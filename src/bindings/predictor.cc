@@ -34,6 +34,10 @@ nb::list ports_to_python(const std::vector<PortInfo>& ports) {
   return list;
 }
 
+void show(nb::handle observer, std::string_view type, std::string_view name, Tensor value) {
+  observer(text_to_python(type), text_to_python(name), to_python(std::move(value)));
+}
+
 nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, const nb::object& observer) {
   std::vector<LodTensor> given;
   for (const nb::handle pair : inputs) {
@@ -42,7 +46,7 @@ nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, const nb::o
       input.lod.push_back(to_value(level, {"lod", ArgType::kInts}).as<Ints>());
   }
   const auto watch = [&](std::string_view type, std::string_view name, const Tensor& value) {
-    observer(text_to_python(type), text_to_python(name), to_python(value.alias()));
+    show(observer, type, name, value.alias());
   };
   nb::list results;
   for (LodTensor& output :
@@ -55,10 +59,15 @@ nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, const nb::o
 }
 
 nb::list run_program(const paddle::Runner& runner, nb::handle inputs, nb::handle weights,
-                     bool training) {
+                     bool training, const nb::object& observer) {
   const TensorList all = to_tensors(weights, "weights");
+  const auto watch = [&](std::string_view type, std::string_view name, const Tensor& value) {
+    show(observer, type, name, value);
+  };
+  const FunctionRef<void(std::string_view, std::string_view, const Tensor&)> watching = watch;
   return to_python(
-      runner(to_tensors(inputs, "inputs"), {all.begin(), all.end()}, {.is_training = training}));
+      runner(to_tensors(inputs, "inputs"), {all.begin(), all.end()},
+             {.is_training = training, .observer = observer.is_none() ? nullptr : &watching}));
 }
 
 }  // namespace
@@ -101,7 +110,8 @@ void bind_predictor(nb::module_& module) {
             }
           },
           nb::keep_alive<1, 2>())
-      .def("__call__", run_program, "inputs"_a, "weights"_a, "training"_a = false);
+      .def("__call__", run_program, "inputs"_a, "weights"_a, "training"_a = false,
+           "observer"_a = nb::none());
 
   module.def("supported_operators", [](const std::string& dialect) {
     require(dialect == "pir" || dialect == "program_desc",

@@ -11,10 +11,9 @@ import sculler
 
 PROGRAM = Path(__file__).with_name("signatures_program.py")
 MODULES = """
-    autograd device io jit metric nn nn.functional nn.initializer nn.utils optimizer optimizer.lr
-    regularizer static static.nn sysconfig utils utils.dlpack utils.download
-    utils.unique_name version vision vision.datasets vision.models vision.ops
-    vision.transforms
+    autograd device distributed io jit metric nn nn.functional nn.initializer nn.utils optimizer
+    optimizer.lr regularizer static static.nn sysconfig utils utils.dlpack utils.download
+    utils.unique_name version vision vision.datasets vision.models vision.ops vision.transforms
 """.split()  # noqa: SIM905
 BASES = sculler.Tensor, sculler.nn.Layer
 

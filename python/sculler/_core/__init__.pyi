@@ -231,7 +231,11 @@ class Predictor:
 class Runner:
     def __init__(self, model: Model) -> None: ...
     def __call__(
-        self, inputs: Sequence[Any], weights: Sequence[Any], training: bool = False
+        self,
+        inputs: Sequence[Any],
+        weights: Sequence[Any],
+        training: bool = False,
+        observer: Callable[[str, str, Tensor], object] | None = None,
     ) -> list[Tensor]: ...
 
 def supported_operators(dialect: str) -> list[str]: ...

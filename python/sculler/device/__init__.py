@@ -7,6 +7,8 @@ import os
 import sys
 from typing import TypeAlias
 
+from sculler.device import cuda
+
 __all__ = [
     "CPUPlace",
     "CUDAPlace",

@@ -15,6 +15,12 @@ from sculler.static._compiled_program import (
     name_scope,
 )
 from sculler.static._executor import Executor
+from sculler.static._loading import (
+    deserialize_persistables,
+    deserialize_program,
+    load_from_file,
+    load_inference_model,
+)
 from sculler.static._metrics import accuracy, auc
 from sculler.static._program import (
     Program,
@@ -45,12 +51,16 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "deserialize_persistables",
+    "deserialize_program",
     "device_guard",
     "global_scope",
     "gradients",
     "io",
     "is_persistable",
     "load",
+    "load_from_file",
+    "load_inference_model",
     "load_program_state",
     "name_scope",
     "nn",

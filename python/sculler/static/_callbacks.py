@@ -51,6 +51,15 @@ def _host_call(
         default_main_program()._family.callbacks.append(callback)
     elif _core.is_capturing():
         _of_converted_functions.append(callback)
+    return call_host(callback, inputs, results)
+
+
+def call_host(
+    callback: Callback,
+    inputs: Sequence[Tensor],
+    results: Sequence[tuple[Sequence[Any], _core.dtype]],
+) -> list[Tensor]:
+    """`results` has the shape, with -1 for an unknown size, and the dtype of each."""
     dtypes = [dtype.value for _, dtype in results]
     ranks = [len(shape) for shape, _ in results]
     sizes = [size for shape, _ in results for size in shape]

@@ -141,7 +141,7 @@ class Program:
         With `for_test` it has no backward pass and no updates, dropout is off, and batch
         normalisation uses its running statistics.
         """
-        twin = Program.__new__(Program)
+        twin = Program.__new__(type(self))
         for name, value in vars(self).items():
             setattr(twin, name, value.copy() if isinstance(value, list | dict) else value)
         with self._selected() as capture:

@@ -90,6 +90,10 @@ class Scope:
         """What stands for a program's state here."""
         if (found := self.find_var(state.name)) is not None:
             return found._tensor
+        if getattr(state, "_is_blank", False):
+            raise RuntimeError(
+                f"the scope has no value for {state.name}; call deserialize_persistables"
+            )
         if self is not FIRST_SCOPE and getattr(state, "_has_initializer", False):
             raise RuntimeError(
                 f"the scope has no value for {state.name}; run the startup program in this scope"

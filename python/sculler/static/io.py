@@ -18,11 +18,27 @@ from sculler.framework import _capture, _checkpoint
 from sculler.framework.parameter import Parameter
 from sculler.static._compiled_program import CompiledProgram
 from sculler.static._executor import Executor
+from sculler.static._loading import (
+    deserialize_persistables,
+    deserialize_program,
+    load_from_file,
+    load_inference_model,
+)
 from sculler.static._program import Program, describe, is_optimizer_state
 from sculler.static._scope import Scope, global_scope
 from sculler.utils._atomic import atomic_write
 
-__all__ = ["is_persistable", "load", "load_program_state", "save", "set_program_state"]
+__all__ = [
+    "deserialize_persistables",
+    "deserialize_program",
+    "is_persistable",
+    "load",
+    "load_from_file",
+    "load_inference_model",
+    "load_program_state",
+    "save",
+    "set_program_state",
+]
 
 _Path = str | os.PathLike[str]
 # Paddle keeps the rate in a variable. Here it follows the optimizer, so a saved one is not loaded.

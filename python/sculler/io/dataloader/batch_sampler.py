@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sculler._arguments import check_int, require
+from sculler.distributed import get_rank, get_world_size
 from sculler.io.dataloader.dataset import IterableDataset
 from sculler.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
 
@@ -73,9 +73,9 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None:
-            num_replicas = int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
+            num_replicas = get_world_size()
         if rank is None:
-            rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
+            rank = get_rank()
         self.dataset = dataset
         self.batch_size = check_int(self, "batch_size", batch_size)
         self.nranks = check_int(self, "num_replicas", num_replicas)

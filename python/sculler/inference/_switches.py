@@ -1,0 +1,166 @@
+"""The methods of `Config` that tune or select parts of Paddle which Sculler does not have."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+
+def _without_effect(self: Switches, *args: Any, **kwargs: Any) -> None:
+    """Accepted. It tunes a part of Paddle that Sculler does not have, and changes no result."""
+
+
+def _never(self: Switches) -> bool:
+    """False, since it cannot be enabled."""
+    return False
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ValueError(f"Config: this Sculler lacks {what}; without this call, the CPU is used")
+
+
+def _lacking(what: str) -> Callable[..., NoReturn]:
+    def refuse(self: Switches, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse(what)
+
+    refuse.__doc__ = f"Raises, since Sculler lacks {what}."
+    return refuse
+
+
+def _setter(name: str, default: bool = True) -> Callable[..., None]:
+    def set_switch(self: Switches, x: bool = default) -> None:
+        """Remembered for `summary` and the getter. The model runs the same either way."""
+        self._switches[name] = bool(x)
+
+    return set_switch
+
+
+def _getter(name: str) -> Callable[..., bool]:
+    def get_switch(self: Switches) -> bool:
+        """What was last asked for."""
+        return self._switches[name]
+
+    return get_switch
+
+
+def warn_of_precision(asked: str) -> None:
+    warnings.warn(
+        f"Config: {asked} allows a lower precision, which Sculler does not use; the model runs in "
+        "the dtypes of its file",
+        stacklevel=3,
+    )
+
+
+class PassBuilder:
+    """A list of the names of Paddle's passes. It starts empty, and Sculler runs none of them."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+
+    def all_passes(self) -> list[str]:
+        return list(self._names)
+
+    def set_passes(self, names: Iterable[str]) -> None:
+        self._names = list(names)
+
+    def append_pass(self, name: str) -> None:
+        self._names.append(name)
+
+    def insert_pass(self, index: int, name: str) -> None:
+        self._names.insert(index, name)
+
+    def delete_pass(self, name: str) -> None:
+        self._names = [each for each in self._names if each != name]
+
+    def debug_string(self) -> str:
+        return "".join(["Passes to apply:\n", *(f"  - {name}\n" for name in self._names)])
+
+
+class Switches:
+    def __init__(self) -> None:
+        self._passes = PassBuilder()
+        self._switches = {
+            "enable_mkldnn": True,
+            "ir_optim": True,
+            "memory_optim": False,
+            "new_ir": False,
+            "use_feed_fetch_ops": False,
+            "specify_input_name": False,
+            "glog_info_disabled": False,
+        }
+
+    # Programs turn these off to avoid faults of Paddle's, and would only lose speed here.
+    enable_mkldnn = enable_onednn = _setter("enable_mkldnn")
+    disable_mkldnn = disable_onednn = _setter("enable_mkldnn", False)
+    mkldnn_enabled = onednn_enabled = _getter("enable_mkldnn")
+    switch_ir_optim = _setter("ir_optim")
+    ir_optim = _getter("ir_optim")
+    enable_memory_optim = _setter("memory_optim")
+    enable_new_ir = _setter("new_ir")
+    new_ir_enabled = _getter("new_ir")
+    switch_use_feed_fetch_ops = _setter("use_feed_fetch_ops")
+    use_feed_fetch_ops_enabled = _getter("use_feed_fetch_ops")
+    switch_specify_input_names = _setter("specify_input_name")
+    specify_input_name = _getter("specify_input_name")
+    disable_glog_info = _setter("glog_info_disabled")
+    glog_info_disabled = _getter("glog_info_disabled")
+
+    def pass_builder(self) -> PassBuilder:
+        """A list that can be edited as Paddle's can, and has no effect."""
+        return self._passes
+
+    def delete_pass(self, name: str) -> None:
+        """Takes any name. Sculler's passes have other names, and all of them run."""
+        self._passes.delete_pass(name)
+
+    set_mkldnn_cache_capacity = set_onednn_cache_capacity = _without_effect
+    set_mkldnn_op = set_onednn_op = set_bfloat16_op = _without_effect
+    disable_mkldnn_fc_passes = disable_onednn_fc_passes = _without_effect
+    enable_new_executor = enable_cinn = set_optimization_level = _without_effect
+    switch_ir_debug = enable_custom_passes = _without_effect
+    set_optim_cache_dir = enable_save_optim_model = use_optimized_model = _without_effect
+    exp_disable_mixed_precision_ops = exp_enable_mixed_precision_ops = _without_effect
+    enable_low_precision_io = exp_enable_use_cutlass = _without_effect
+
+    def enable_mkldnn_bfloat16(self) -> None:
+        """Warns that the model keeps the dtypes of its file."""
+        warn_of_precision("enable_mkldnn_bfloat16")
+
+    def enable_mkldnn_int8(self, op_types: Iterable[str] = (), **kwargs: Any) -> None:
+        """Warns that the model keeps the dtypes of its file."""
+        warn_of_precision("enable_mkldnn_int8")
+
+    enable_onednn_bfloat16 = enable_mkldnn_bfloat16
+    enable_onednn_int8 = enable_mkldnn_int8
+    mkldnn_int8_enabled = onednn_int8_enabled = _never
+
+    enable_tensorrt_engine = enable_tensorrt_dla = _lacking("the TensorRT engine")
+    collect_shape_range_info = _lacking("the TensorRT engine, which shape ranges are for")
+    enable_openvino_engine = _lacking("the OpenVINO engine")
+    enable_onnxruntime = _lacking("the ONNX Runtime engine")
+    enable_lite_engine = _lacking("the Paddle Lite engine")
+    enable_dlnne = _lacking("the DLNNE engine")
+    enable_opencl = _lacking("a back end for OpenCL")
+    enable_xpu = _lacking("a back end for XPUs")
+    enable_ipu = _lacking("a back end for IPUs")
+
+    def enable_custom_device(self, device_type: str, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raises, since Sculler has no custom device."""
+        _refuse(f"a back end for the device {device_type!r}")
+
+    tensorrt_engine_enabled = tensorrt_dla_enabled = tensorrt_dynamic_shape_enabled = _never
+    tensorrt_explicit_quantization_enabled = tensorrt_inspector_enabled = _never
+    tensorrt_varseqlen_enabled = tuned_tensorrt_dynamic_shape = shape_range_info_collected = _never
+    openvino_engine_enabled = onnxruntime_enabled = lite_engine_enabled = _never
+    use_opencl = use_xpu = _never
+
+    # As in Paddle, an engine's or a device's settings do nothing while it is not enabled.
+    set_trt_dynamic_shape_info = enable_tuned_tensorrt_dynamic_shape = _without_effect
+    enable_tensorrt_memory_optim = enable_tensorrt_varseqlen = _without_effect
+    enable_tensorrt_inspector = enable_tensorrt_explicit_quantization = _without_effect
+    set_tensorrt_optimization_level = mark_trt_engine_outputs = _without_effect
+    exp_disable_tensorrt_ops = exp_disable_tensorrt_subgraph = _without_effect
+    exp_disable_tensorrt_dynamic_shape_ops = _without_effect
+    exp_specify_tensorrt_subgraph_precision = _without_effect
+    disable_onnxruntime = enable_ort_optimization = set_xpu_device_id = _without_effect
