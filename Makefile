@@ -21,9 +21,11 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CACHE)/go/bin
 export SCULLER_PEER_PYTHON := $(PEERS)/bin/python
 export SCULLER_PADDLE2_PYTHON := $(APART)/paddle2/bin/python
 export SCULLER_RUNTIMES_PYTHON := $(APART)/runtimes/bin/python
+export SCULLER_PADDLEOCR2_PYTHON := $(APART)/paddleocr2/bin/python
+export SCULLER_PADDLEOCR3_PYTHON := $(APART)/paddleocr3/bin/python
 export SCULLER_BENCH_MODELS := $(CACHE)/bench_models
 
-.PHONY: demo test install conformance bench lint format stubs wheel inference-library clean
+.PHONY: demo test install conformance bench lint format stubs wheel inference-library clean opencv-libraries
 .DELETE_ON_ERROR:
 
 demo: install
@@ -35,6 +37,8 @@ test: install .venv/.group-test $(GO)
 	$(BIN)/pytest $(ARGS)
 
 install: .venv/.installed
+
+conformance bench: $(APART)/paddleocr2/.installed $(APART)/paddleocr3/.installed opencv-libraries
 
 conformance: $(APART)/paddle2/.installed
 conformance: $(CROSS_TOOLS)
@@ -98,6 +102,11 @@ $(CACHE)/go/bin/go: | .venv/.group-build
 	-apt-get update -qq && apt-get install -y -qq qemu-user
 $(FASHION_MNIST):
 	-apt-get update -qq && apt-get install -y -qq dataset-fashion-mnist
+
+# PaddleOCR's OpenCV links to these.
+opencv-libraries:
+	-@$(PYTHON) -c "from ctypes import CDLL; CDLL('libGL.so.1'); CDLL('libglib-2.0.so.0')" 2>/dev/null \
+		|| { apt-get update -qq && apt-get install -y -qq libgl1 libglib2.0-0; }
 
 # pip reads dependency groups from version 25.1 on.
 .venv/.created $(PEERS)/.created:

@@ -13,6 +13,8 @@ import numpy as np
 from contender import Contender, WorkerError, environment_for, interpreter_for
 from inference import bench_first_result, bench_inference
 from inference_models import MODELS
+from memory import bench_memory
+from ocr import bench_ocr
 from racing import (
     COMPILED,
     EAGER,
@@ -200,6 +202,8 @@ def main() -> None:
         "inference": bench_inference,
         "first-result": bench_first_result,
         "library-size": bench_library_size,
+        "ocr": bench_ocr,
+        "memory": bench_memory,
     }
     everything = ["gemm", *TRAININGS, *others]
     parser = argparse.ArgumentParser(description=__doc__)

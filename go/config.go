@@ -100,7 +100,7 @@ func (config *Config) CpuMathLibraryNumThreads() int32 {
 	return config.number(func() C.int32_t { return C.PD_ConfigGetCpuMathLibraryNumThreads(config.c) })
 }
 
-// SwitchIrOptim with false runs the file's operations one by one.
+// SwitchIrOptim is remembered, and changes nothing: the model is compiled either way.
 func (config *Config) SwitchIrOptim(on bool) {
 	config.call(func() { C.PD_ConfigSwitchIrOptim(config.c, cBool(on)) })
 }

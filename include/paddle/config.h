@@ -65,9 +65,6 @@ class Config {
   // At most this many threads per run. 0, the default, is the process's setting.
   void SetCpuMathLibraryNumThreads(int count);
   int cpu_math_library_num_threads() const;
-  // Without it, the file's operations run one by one.
-  void SwitchIrOptim(bool on = true) { ir_optim_ = on; }
-  bool ir_optim() const { return ir_optim_; }
 
   bool is_valid() const { return true; }  // a config serves any number of predictors
   std::string Summary() const;
@@ -105,6 +102,8 @@ class Config {
   bool mkldnn_int8_enabled() const;
 
   // Switches that are remembered, and change nothing.
+  void SwitchIrOptim(bool on = true) { ir_optim_ = on; }
+  bool ir_optim() const { return ir_optim_; }
   void EnableMKLDNN() { mkldnn_ = true; }
   void DisableMKLDNN() { mkldnn_ = false; }
   bool mkldnn_enabled() const { return mkldnn_; }

@@ -77,8 +77,7 @@ sculler::Predictor Predictor::Load(const Config& config) {
                   "the CPU in its own precision",
                   list);
   }
-  const sculler::PredictorOptions options = {.threads = config.threads_,
-                                             .optimize = config.ir_optim_};
+  const sculler::PredictorOptions options = {.threads = config.threads_};
   if (config.buffers_) {
     return sculler::Predictor::from_memory(config.buffers_->program, config.buffers_->weights,
                                            options);

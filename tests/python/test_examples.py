@@ -37,6 +37,12 @@ def test_linear_regression_learns():
     assert len(losses) == 11 and losses[-1] < losses[0] / 10
 
 
+def test_export_and_predict(tmp_path):
+    output = run(*SCULLER, "run", EXAMPLES / "export_and_predict.py", tmp_path).stdout
+    exported, shifted, tuned = map(float, re.findall(r"accuracy ([\d.]+)", output))
+    assert min(exported, tuned) > 0.95 and shifted < 0.8
+
+
 def test_static_fashion_mnist_saves_and_loads(tmp_path):
     write_split(tmp_path, "train", 200)
     write_split(tmp_path, "t10k", 50)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from sculler import _core
 from sculler._arguments import check_int, require
 from sculler.device import resolve_place
-from sculler.inference._switches import Switches, warn_of_precision
+from sculler.inference._switches import Switches, refuse
 from sculler.inference._types import PrecisionType
 
 _Path: TypeAlias = str | os.PathLike[str]
@@ -38,6 +38,8 @@ class Config(Switches):
 
     def set_model(self, model: _Path, params_file: _Path | None = None) -> None:
         """A folder or a prefix; a program and its weights; or a folder and a prefix within it."""
+        if model == params_file == "":  # as scripts pass the flags that were not given
+            return
         if params_file is None:
             self._model_dir, self._prog_file, self._params_file = _text(model), "", ""
         else:
@@ -94,7 +96,7 @@ class Config(Switches):
         """Raises, unless `sculler run --gpu-as-cpu` lets the CPU stand for the GPU."""
         resolve_place(f"gpu:{device_id}")
         if (precision := PrecisionType(precision_mode)) is not PrecisionType.Float32:
-            warn_of_precision(f"PrecisionType.{precision.name}")
+            refuse(f"a conversion to PrecisionType.{precision.name}")
         self._gpu = device_id, memory_pool_init_size_mb
 
     def disable_gpu(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -16,16 +15,19 @@ def _never(self: Switches) -> bool:
     return False
 
 
-def _refuse(what: str) -> NoReturn:
-    raise ValueError(f"Config: this Sculler lacks {what}; without this call, the CPU is used")
+def refuse(what: str) -> NoReturn:
+    raise ValueError(
+        f"Config: this Sculler lacks {what}; without that, the model runs on the CPU in its own "
+        "precision"
+    )
 
 
 def _lacking(what: str) -> Callable[..., NoReturn]:
-    def refuse(self: Switches, *args: Any, **kwargs: Any) -> NoReturn:
-        _refuse(what)
+    def ask(self: Switches, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse(what)
 
-    refuse.__doc__ = f"Raises, since Sculler lacks {what}."
-    return refuse
+    ask.__doc__ = f"Raises, since Sculler lacks {what}."
+    return ask
 
 
 def _setter(name: str, default: bool = True) -> Callable[..., None]:
@@ -42,14 +44,6 @@ def _getter(name: str) -> Callable[..., bool]:
         return self._switches[name]
 
     return get_switch
-
-
-def warn_of_precision(asked: str) -> None:
-    warnings.warn(
-        f"Config: {asked} allows a lower precision, which Sculler does not use; the model runs in "
-        "the dtypes of its file",
-        stacklevel=3,
-    )
 
 
 class PassBuilder:
@@ -123,16 +117,8 @@ class Switches:
     exp_disable_mixed_precision_ops = exp_enable_mixed_precision_ops = _without_effect
     enable_low_precision_io = exp_enable_use_cutlass = _without_effect
 
-    def enable_mkldnn_bfloat16(self) -> None:
-        """Warns that the model keeps the dtypes of its file."""
-        warn_of_precision("enable_mkldnn_bfloat16")
-
-    def enable_mkldnn_int8(self, op_types: Iterable[str] = (), **kwargs: Any) -> None:
-        """Warns that the model keeps the dtypes of its file."""
-        warn_of_precision("enable_mkldnn_int8")
-
-    enable_onednn_bfloat16 = enable_mkldnn_bfloat16
-    enable_onednn_int8 = enable_mkldnn_int8
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _lacking("a conversion to bfloat16")
+    enable_mkldnn_int8 = enable_onednn_int8 = enable_quantizer = _lacking("a conversion to int8")
     mkldnn_int8_enabled = onednn_int8_enabled = _never
 
     enable_tensorrt_engine = enable_tensorrt_dla = _lacking("the TensorRT engine")
@@ -147,7 +133,7 @@ class Switches:
 
     def enable_custom_device(self, device_type: str, *args: Any, **kwargs: Any) -> NoReturn:
         """Raises, since Sculler has no custom device."""
-        _refuse(f"a back end for the device {device_type!r}")
+        refuse(f"a back end for the device {device_type!r}")
 
     tensorrt_engine_enabled = tensorrt_dla_enabled = tensorrt_dynamic_shape_enabled = _never
     tensorrt_explicit_quantization_enabled = tensorrt_inspector_enabled = _never
