@@ -25,6 +25,7 @@ void bind_model_files(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_snapshots(nb::module_& module);
 void bind_rewrite(nb::module_& module);
+void bind_export(nb::module_& module);
 void bind_predictor(nb::module_& module);
 
 // A tensor's operators, and what the garbage collector needs of it.

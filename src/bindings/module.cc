@@ -21,5 +21,6 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_snapshots(module);
   bind_rewrite(module);
+  bind_export(module);
   bind_predictor(module);
 }

@@ -244,6 +244,23 @@ bool is_symbol(Dim dim) {
   return atom >= 0 && Interned<Atom>::at(atom).kind == Atom::Kind::kSymbol;
 }
 
+std::optional<Formula> outermost_formula(Dim dim) {
+  using Kind = Formula::Kind;
+  const Polynomial& terms = terms_of(dim);
+  const auto& [factors, coefficient] = *terms.rbegin();
+  if (terms.size() > 1) {
+    const Dim last = intern(Polynomial{{factors, coefficient}});
+    return Formula{Kind::kSum, dim - last, last};
+  }
+  if (coefficient != 1) return Formula{Kind::kProduct, dim / coefficient, coefficient};
+  const Atom& atom = Interned<Atom>::at(factors.back());
+  if (factors.size() > 1) return Formula{Kind::kProduct, dim / intern(atom), intern(atom)};
+  if (atom.kind == Atom::Kind::kSymbol) return std::nullopt;
+  const Kind extremum = atom.kind == Atom::Kind::kMinimum ? Kind::kMinimum : Kind::kMaximum;
+  return Formula{atom.kind == Atom::Kind::kQuotient ? Kind::kQuotient : extremum,
+                 Dim::from_bits(atom.left), Dim::from_bits(atom.right)};
+}
+
 std::string text(Dim dim, const SymbolNames& name_of) {
   if (dim.is_int()) return number_text(dim.value());
   std::vector<std::pair<std::vector<std::string>, int64_t>> terms;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,17 @@ bool known_not_negative(Dim dim);
 Dim substitute(Dim dim, const Substitution& values);
 void collect_symbols(Dim dim, Dims& symbols);
 bool is_symbol(Dim dim);
+
+// One step in computing a size from simpler ones.
+struct Formula {
+  enum class Kind : uint8_t { kSum, kProduct, kQuotient, kMinimum, kMaximum };
+  Kind kind;
+  Dim left;
+  Dim right;
+};
+// The last step for a size that is no integer; nothing for a symbol.
+std::optional<Formula> outermost_formula(Dim dim);
+
 // Without `name_of`, symbols go by their own names. With it, terms and factors are in the order of
 // their text, which does not depend on what else the process has computed.
 using SymbolNames = std::function<std::string(Dim symbol)>;

@@ -1,5 +1,6 @@
 """Turning Python functions and layers into compiled graphs."""
 
+from sculler.jit._saving import save
 from sculler.jit.api import enable_to_static, ignore_module, not_to_static, to_static
 from sculler.jit.translated_layer import TranslatedLayer, load
 
@@ -9,5 +10,6 @@ __all__ = [
     "ignore_module",
     "load",
     "not_to_static",
+    "save",
     "to_static",
 ]

@@ -23,6 +23,7 @@ from sculler.jit._places import UNSET
 from sculler.jit._program import Program, Tracing
 from sculler.jit._session import Refusal
 from sculler.jit._trees import Arguments
+from sculler.jit.input_spec import InputSpec
 from sculler.nn.layer.layers import Layer
 
 _MAX_KEYS = 32
@@ -83,6 +84,7 @@ class StaticFunction:
         self._warned: set[Line] = set()
         self._captures = 0
         self._calls = 0
+        self._last_call: Any = None  # that was captured, with a spec for each tensor
         self._debt = 0  # the number of calls that pays for the captures so far
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -172,10 +174,15 @@ class StaticFunction:
             tracing = Tracing(self.dygraph_function, home)
             try:
                 with _collector_paused():
-                    return tracing.run(call, arguments, choice, options)
+                    program = tracing.run(call, arguments, choice, options)
             except Exception as error:
                 line = error.line if isinstance(error, Refusal) else failing_line(error)
                 failure = _Failure(error, line or home, tracing.watch.checks())
+            else:
+                pairs = zip(choice, arguments.tensors, strict=True)
+                specs = [InputSpec(shape, x.dtype) for (_, shape), x in pairs]
+                self._last_call = arguments.replace(call, specs)
+                return program
         raise failure
 
     def _compile_afresh(self, args: Any, kwargs: Any, options: _core.CompileOptions) -> Program:

@@ -66,6 +66,17 @@ def _leaves(name: str, value: Any, spec: Any) -> Iterator[tuple[str, Any, InputS
             yield from _leaves(f"{name}_{key}", part, by_key.get(key))
 
 
+def named_tensors(
+    function: Callable[..., Any], call: Any, specs: Sequence[Any] = ()
+) -> Iterator[tuple[str, Any, InputSpec | None]]:
+    """Each tensor or array of a call, with a name from its parameter's, and its spec."""
+    parameters = _parameters(function, *call)
+    if len(specs) > len(parameters):
+        raise ValueError(f"input_spec has {len(specs)} entries for {len(parameters)} arguments")
+    for i, (parameter, argument) in enumerate(parameters):
+        yield from _leaves(parameter, argument, specs[i] if specs[i:] else None)
+
+
 class Inputs:
     """The tensors of one call, checked against the specs."""
 
@@ -76,18 +87,14 @@ class Inputs:
         self._names = [f"x{i}" for i in range(len(self.shapes))]
         self._specs: dict[int, InputSpec] = {}
         self._named_sizes: dict[str, int] = {}
-        parameters, specs = _parameters(function, *call), specs or []
-        if len(specs) > len(parameters):
-            raise ValueError(f"input_spec has {len(specs)} entries for {len(parameters)} arguments")
-        for i, (parameter, argument) in enumerate(parameters):
-            for name, value, spec in _leaves(parameter, argument, specs[i] if specs[i:] else None):
-                if (position := arguments.positions.get(id(value))) is None:
-                    continue  # a default value
-                name = re.sub(r"\W", "_", (spec and spec.name) or name, flags=re.ASCII)
-                self._names[position] = f"{name}_{position}" if name in self._names else name
-                if spec is not None:
-                    self._check(name, arguments.tensors[position], spec)
-                    self._specs[position] = spec
+        for name, value, spec in named_tensors(function, call, specs or ()):
+            if (position := arguments.positions.get(id(value))) is None:
+                continue  # a default value
+            name = re.sub(r"\W", "_", (spec and spec.name) or name, flags=re.ASCII)
+            self._names[position] = f"{name}_{position}" if name in self._names else name
+            if spec is not None:
+                self._check(name, arguments.tensors[position], spec)
+                self._specs[position] = spec
 
     def _check(self, name: str, tensor: Tensor, spec: InputSpec) -> None:
         if tensor.dtype is not spec.dtype:

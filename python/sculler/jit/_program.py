@@ -92,8 +92,7 @@ class Tracing:
                 result = _calls.call(self._function)(*args, **kwargs)
                 settings.require_unchanged(self._home)
                 self._finish(capture, result, options)
-            if problem := self._program.function.mismatch(arguments.tensors):
-                raise Refusal(problem, self._home)
+            self._check_fit(arguments)
         except BaseException:
             self.watch.before.restore()
             self.watch.restore_arrays()
@@ -102,6 +101,10 @@ class Tracing:
                 _core.set_random_state(*seed)
             raise
         return self._program
+
+    def _check_fit(self, arguments: Arguments) -> None:
+        if problem := self._program.function.mismatch(arguments.tensors):
+            raise Refusal(problem, self._home)
 
     def _finish(self, capture: _core.Capture, result: Any, options: _core.CompileOptions) -> None:
         program, session = self._program, self._session
@@ -136,7 +139,7 @@ class Tracing:
         for place, old in self.watch.before.changes().items():
             new = place.read()
             is_in_layer = id(place.container) in layers
-            if (is_in_layer or id(place.container) in tables) and _can_replace(old, new):
+            if (is_in_layer or id(place.container) in tables) and can_replace(old, new):
                 place.write(old)
                 if is_in_layer:
                     self._replace_buffer(place, old, new, list(layers.values()))
@@ -188,7 +191,7 @@ class Tracing:
         return lambda results: assemble(container, [build(results) for build in builders])
 
 
-def _can_replace(old: Any, new: Any) -> bool:
+def can_replace(old: Any, new: Any) -> bool:
     if isinstance(old, Parameter) or not (isinstance(old, Tensor) and type(new) is Tensor):
         return False
     return old.has_storage and new.dtype is old.dtype and new.shape == old.shape

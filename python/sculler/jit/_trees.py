@@ -98,7 +98,7 @@ class Arguments:
             return _Identity(value)
         return parts[0], *map(self.key, parts[1])
 
-    def replace(self, value: Any, tensors: Sequence[Tensor]) -> Any:
+    def replace(self, value: Any, tensors: Sequence[Any]) -> Any:
         """A copy of `value`, whose key was taken, with other tensors."""
         positions = self.positions
         return map_leaves(lambda x: tensors[positions[id(x)]] if id(x) in positions else x, value)

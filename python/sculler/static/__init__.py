@@ -28,6 +28,13 @@ from sculler.static._program import (
     default_startup_program,
     program_guard,
 )
+from sculler.static._saving import (
+    normalize_program,
+    save_inference_model,
+    save_to_file,
+    serialize_persistables,
+    serialize_program,
+)
 from sculler.static._scope import Scope, global_scope, scope_guard
 from sculler.static._variables import create_global_var, data
 from sculler.static.io import is_persistable, load, load_program_state, save, set_program_state
@@ -64,9 +71,14 @@ __all__ = [
     "load_program_state",
     "name_scope",
     "nn",
+    "normalize_program",
     "program_guard",
     "py_func",
     "save",
+    "save_inference_model",
+    "save_to_file",
     "scope_guard",
+    "serialize_persistables",
+    "serialize_program",
     "set_program_state",
 ]

@@ -19,7 +19,7 @@ from sculler.static._scope import Scope
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _State:
+class State:
     tensor: Tensor
 
 
@@ -29,7 +29,7 @@ class Plan:
     ) -> None:
         self._fetches = fetches
         family = program._family
-        outputs = [_variable(program, item) for item in fetches if not isinstance(item, Update)]
+        outputs = [variable_in(program, item) for item in fetches if not isinstance(item, Update)]
         fed = [Feed(name, family.named[name], "") for name in fed_names if name in family.named]
         options = compile_options()
         options.rules = program._rules
@@ -41,7 +41,7 @@ class Plan:
                 _skipped_sections(program, fetches),
                 options,
             )
-            sources = [*(_source(program, x) for x in capture.imports()), *fed]
+            sources = [*(source_of(program, x) for x in capture.imports()), *fed]
             self.node_count = capture.node_count()
         self._sources = [sources[index] for index in indices]
         self._actions = list(program._recording.actions)
@@ -58,7 +58,7 @@ class Plan:
     def _explain(self, cause: str, arguments: list[Tensor]) -> str:
         involved = []
         for source, value in zip(self._sources, arguments, strict=True):
-            if isinstance(source, _State):
+            if isinstance(source, State):
                 if describe(value) != describe(source.tensor):
                     return (
                         f"the scope holds {describe(value)} for {source.tensor.name}, which is "
@@ -73,7 +73,7 @@ class Plan:
         return "\n  ".join([cause, *involved])
 
 
-def _variable(program: Program, item: Tensor | str) -> Tensor:
+def variable_in(program: Program, item: Tensor | str) -> Tensor:
     if isinstance(item, str):
         return program.global_block().var(item)
     if item.has_storage or program._family.capture.holds(item):
@@ -94,17 +94,17 @@ def _skipped_sections(program: Program, fetches: Sequence[object]) -> list[int]:
     return program._skipped + others
 
 
-def _source(program: Program, imported: Tensor) -> Feed | _State | Tensor:
+def source_of(program: Program, imported: Tensor) -> Feed | State | Tensor:
     if feed := program._family.feeds.get(_core.identity_of(imported)):
         return feed
     if (state := named_state_for(imported)) is not None:
-        return _State(state)
+        return State(state)
     with _capture.paused():
         return imported.detach() if imported.has_storage else imported
 
 
-def _argument(source: Feed | _State | Tensor, feeds: Mapping[str, Any], scope: Scope) -> Tensor:
-    if isinstance(source, _State):
+def _argument(source: Feed | State | Tensor, feeds: Mapping[str, Any], scope: Scope) -> Tensor:
+    if isinstance(source, State):
         state = source.tensor
         if state.name in feeds:
             scope.var(state.name).get_tensor().set(_fed(Feed(state.name, state, ""), feeds))

@@ -54,7 +54,7 @@ def _is_global_var(x: Tensor) -> bool:
     return not isinstance(x, Parameter) and not is_optimizer_state(x)
 
 
-def _program_in(owner: str, program: Program | CompiledProgram) -> Program:
+def program_in(owner: str, program: Program | CompiledProgram) -> Program:
     found = program._program if isinstance(program, CompiledProgram) else program
     if not isinstance(found, Program):
         raise TypeError(f"{owner} takes a Program, not {type(program).__name__}")
@@ -70,7 +70,7 @@ def save(program: Program, model_path: _Path, protocol: int = 4, **configs: Any)
 
     Neither file is replaced until both new ones are complete.
     """
-    program, prefix = _program_in("save", program), os.fsdecode(model_path)
+    program, prefix = program_in("save", program), os.fsdecode(model_path)
     for name in configs:
         check_choice("save", "an option", name, ("pickle_protocol",))
     protocol = check_choice("save", "protocol", configs.get("pickle_protocol", protocol), (2, 3, 4))
@@ -119,7 +119,7 @@ def load(
 
     If an entry does not fit, or one for a parameter or an optimizer is absent, nothing is loaded.
     """
-    program, saved = _program_in("load", program), load_program_state(model_path)
+    program, saved = program_in("load", program), load_program_state(model_path)
     variables = program._state().values() if var_list is None else list(var_list)
     # Paddle does not always save global variables.
     wanted = [x for x in variables if x.persistable and (x.name in saved or not _is_global_var(x))]
@@ -134,7 +134,7 @@ def load(
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Copy values into the global scope. If one does not fit, none is copied."""
-    assign_state(_program_in("set_program_state", program), state_dict, global_scope(), strict=True)
+    assign_state(program_in("set_program_state", program), state_dict, global_scope(), strict=True)
 
 
 def assign_state(program: Program, values: Mapping[str, Any], scope: Scope, strict: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sculler._arguments import check_choice
-from sculler._core import Tensor, ops
+from sculler._core import Tensor, is_exporting, ops
 from sculler.framework.mode import in_dynamic_mode
 
 __all__ = ["alpha_dropout", "dropout", "dropout2d", "dropout3d", "feature_alpha_dropout"]
@@ -36,6 +36,9 @@ def dropout(
     """
     p = _probability("dropout", p)
     upscale = check_choice("dropout", "mode", mode, _MODES) == "upscale_in_train"
+    if p > 0 and not training and axis is None and is_exporting() and x.is_floating_point():
+        y = ops.dormant_dropout(x, p, upscale)
+        return x.copy_(y) if inplace else y
     if p == 0 or (upscale and not training):
         return x
     if not training:

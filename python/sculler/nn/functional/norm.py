@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from sculler._arguments import check_choice
-from sculler._core import Tensor, ops
+from sculler._core import Tensor, is_exporting, ops
 from sculler.framework.mode import in_dynamic_mode
 from sculler.nn.functional._padding import to_channels_first, to_channels_last
 
@@ -86,7 +86,9 @@ def batch_norm(
     is_last = _is_channels_last("batch_norm", data_format)
     if is_last:
         x = to_channels_first(x)
-    if (not training) if use_global_stats is None else use_global_stats:
+    if is_exporting() and not training and use_global_stats is None:
+        y = ops.dormant_batch_norm(x, running_mean, running_var, weight, bias, epsilon, momentum)
+    elif (not training) if use_global_stats is None else use_global_stats:
         y = ops.batch_norm_frozen(x, running_mean, running_var, weight, bias, epsilon)
     elif not in_dynamic_mode():
         y = _batch_norm_in_program(x, running_mean, running_var, weight, bias, momentum, epsilon)

@@ -1,6 +1,8 @@
 #include "formats/paddle/operators/layers.h"
 
+#include "ops/dormant.h"
 #include "sculler/ops/activation.h"
+#include "sculler/ops/dormant.h"
 #include "sculler/ops/linalg.h"
 #include "sculler/ops/normalization.h"
 #include "sculler/ops/random.h"
@@ -99,6 +101,7 @@ Tensor apply_dropout(const Call& call, const Tensor& x, double p, std::string_vi
   require(p >= 0 && p <= 1, "the dropout probability must lie between 0 and 1, but is {}", p);
   if (p == 0) return x;
   if (call.is_training()) return dropout(x, random_key(), p, upscales, axes);
+  if (is_exporting() && axes.empty()) return dormant_dropout(x, p, upscales);
   return upscales ? x : x * (1 - p);
 }
 

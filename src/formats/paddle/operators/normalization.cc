@@ -2,6 +2,8 @@
 #include "sculler/ops/normalization.h"
 
 #include "formats/paddle/operators/layers.h"
+#include "ops/dormant.h"
+#include "sculler/ops/dormant.h"
 #include "sculler/ops/linalg.h"
 
 namespace sculler::formats::paddle::layers {
@@ -14,7 +16,10 @@ Tensor by_batch(Call& call, const Tensor& x) {
   Tensor mean = call.input("Mean"), variance = call.input("Variance"), y;
   const bool uses_batch = (call.is_training() || call.flag("trainable_statistics", false)) &&
                           !call.flag("use_global_stats", false);
-  if (!uses_batch) {
+  if (!uses_batch && is_exporting() && !call.flag("use_global_stats", false)) {
+    y = dormant_batch_norm(x, mean, variance, weight, bias, epsilon_of(call),
+                           call.real("momentum", 0.9));
+  } else if (!uses_batch) {
     y = batch_norm_frozen(x, mean, variance, weight, bias, epsilon_of(call));
   } else if (x.rank() >= 2 && numel(x.shape()) == x.dim(1)) {
     y = x;  // Paddle leaves a lone sample alone, as it has no spread

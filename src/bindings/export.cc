@@ -1,0 +1,89 @@
+// Writing captured graphs as Paddle models.
+#include "formats/paddle/export/export.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/convert.h"
+#include "ir/program.h"
+#include "ops/dormant.h"
+
+namespace sculler::python {
+namespace {
+
+namespace paddle = formats::paddle;
+using namespace nb::literals;
+using Names = std::vector<std::string>;
+
+struct ExportedGraph {
+  std::shared_ptr<ir::Captured> captured;
+};
+
+paddle::Dialect dialect_named(const std::string& name) {
+  if (name == "pir" || name == "PIR") return paddle::Dialect::kPir;
+  require(name == "program_desc" || name == "ProgramDesc",
+          "the dialect must be 'pir' or 'program_desc', not '{}'", name);
+  return paddle::Dialect::kProgramDesc;
+}
+
+ExportedGraph of_capture(ir::Capture& capture, nb::handle outputs) {
+  return {std::make_shared<ir::Captured>(capture.finish(to_tensors(outputs, "outputs"), false))};
+}
+
+std::pair<ExportedGraph, std::vector<int>> of_program(ir::ProgramCapture& capture,
+                                                      nb::handle outputs, nb::handle fed,
+                                                      std::vector<int> skipped) {
+  auto [captured, sources] = capture.link(to_tensors(outputs, "outputs"), to_tensors(fed, "fed"),
+                                          {true, std::move(skipped)});
+  return {{std::make_shared<ir::Captured>(std::move(captured))}, std::move(sources)};
+}
+
+// For each parameter: its place among the arguments, the tensor that the code found, or None.
+nb::list sources_of(const ExportedGraph& self) {
+  nb::list sources;
+  for (const ir::Captured::Input& input : self.captured->inputs) {
+    sources.append(input.argument != ir::Captured::kNone ? nb::int_(input.argument)
+                                                         : to_python(input.external));
+  }
+  return sources;
+}
+
+void add_input(ExportedGraph& self, const Tensor& like) {
+  self.captured->graph->body.add_parameter(ir::Type::of(like));
+  self.captured->inputs.emplace_back();
+}
+
+paddle::Model model_of(const ExportedGraph& self, const nb::list& sources, Names inputs,
+                       Names outputs, std::string constant_prefix, const std::string& dialect) {
+  paddle::Interface interface = {
+      {}, std::move(inputs), std::move(outputs), std::move(constant_prefix)};
+  for (const nb::handle source : sources) {
+    const nb::object value = source[1];
+    interface.sources.push_back({nb::cast<std::string>(source[0]),
+                                 value.is_none() ? Tensor() : to_tensor(value, "a weight"),
+                                 nb::cast<bool>(source[2]), nb::cast<bool>(source[3])});
+  }
+  return paddle::export_graph(*self.captured, interface, dialect_named(dialect));
+}
+
+}  // namespace
+
+void bind_export(nb::module_& module) {
+  nb::class_<ExportedGraph>(module, "ExportedGraph", "A captured graph that is to be saved.")
+      .def_static("of_capture", of_capture)
+      .def_static("of_program", of_program)
+      .def("sources", sources_of)
+      .def("add_input", add_input)
+      .def("model", model_of);
+  module.def(
+      "convert_model",
+      [](const paddle::Model& model, const std::string& dialect) {
+        return paddle::convert(model, dialect_named(dialect));
+      },
+      "model"_a, "dialect"_a);
+  module.def("is_exporting", is_exporting);
+  module.def("exchange_exporting", exchange_exporting);
+}
+
+}  // namespace sculler::python

@@ -1,0 +1,73 @@
+"""Rows of the op table, exported as models."""
+
+import dataclasses
+
+import numpy as np
+
+import sculler
+from op_table.case import evaluate
+from op_table.harness import calls
+from op_table.harness.arrays import Array, as_list, assert_close
+from op_table.harness.compiled import has_bindable_sizes
+from op_table.harness.sample import Sample, bind, inputs_of, shape_of, usual
+from sculler import _core
+from sculler._core import ops
+from sculler.framework._exported_models import Export, Source, output_names
+
+DIALECTS = ("program_desc", "pir")
+
+
+def is_random(case):
+    return (
+        case.op.startswith("random_") or " key" in getattr(ops, case.op).__doc__.partition(")")[0]
+    )
+
+
+@dataclasses.dataclass
+class ExportedRow:
+    """`samples` are calls that the graph must serve."""
+
+    export: Export
+    samples: list[Sample]
+
+
+def _capture(sample, sizes):
+    case, capture = sample.case, _core.Capture()
+    shapes = [list(evaluate(shape_of(x), sizes)) for x in inputs_of(case)]
+    names = [f"x{i}" for i in range(len(shapes))]
+    tensors = list(map(capture.add_argument, calls.tensors_of(sample), shapes, names))
+    _core.activate_capture(capture)
+    try:
+        with sculler.no_grad():
+            results = as_list(calls.op_of(case)(*bind(case, tensors, sizes, sample.dtype)))
+            outputs = [ops.clone(x) for x in results if x is not None]
+            graph = _core.ExportedGraph.of_capture(capture, outputs)
+    finally:
+        _core.deactivate_capture()
+    sources = [Source(names[x]) if isinstance(x, int) else Source(value=x) for x in graph.sources()]
+    return Export(graph, sources, names, output_names(len(outputs)))
+
+
+def export_row(case, dtype, symbolic):
+    """With `symbolic`, the sizes that vary are symbols, and a second sample has others."""
+    sample = Sample.draw(case, dtype)
+    if not symbolic:
+        return ExportedRow(_capture(sample, sample.sizes), [sample])
+    assert has_bindable_sizes(case)
+    symbols = {name: _core.Dim.symbol(name) for name in sample.sizes}
+    other = Sample.draw(case, dtype, {name: size + 3 for name, size in usual(case).items()})
+    return ExportedRow(_capture(sample, symbols), [sample, other])
+
+
+def check_results(sample, results, what):
+    """`results` are `Array`s. Paddle keeps attributes in float32, and has its own generator."""
+    expected = [x for x in calls.run(sample) if x is not None]
+    assert [(x.dtype, x.shape) for x in results] == [(x.dtype, x.shape) for x in expected], what
+    if is_random(sample.case):
+        return
+    for index, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+        if result.dtype in ("float64", "complex128"):
+            single = "float32" if result.dtype == "float64" else "complex64"
+            result = Array(result.values, single)
+        limits = sample.limits | {"tolerance": 8 * sample.case.tolerance}
+        assert_close(result, np.asarray(wanted.values), f"{what}: result {index}", **limits)
