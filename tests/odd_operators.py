@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-import program_files
+import operator_programs
 from sculler import _core
 
 SOURCES = Path(__file__).parents[1] / "src" / "formats" / "paddle" / "operators"
@@ -63,7 +63,7 @@ class Draws(random.Random):
 def outcome(program, arrays, optimize):
     """The message of the error, or None."""
     try:
-        program_files.run(program, arrays, optimize)
+        operator_programs.run(program, arrays, optimize)
     except (ValueError, TypeError, IndexError, RuntimeError, MemoryError, OverflowError) as error:
         return str(error)
     return None
@@ -79,9 +79,9 @@ def try_operator(dialect, type, names, draws):
     outputs = dict.fromkeys(OUTPUTS, ([-1], "float32"))
     for _ in range(8):
         if dialect == "pir":
-            made = program_files.pir_operator(type, operands, attributes, is_free)
+            made = operator_programs.pir_operator(type, operands, attributes, is_free)
         else:
-            made = program_files.desc_operator(type, inputs, outputs, attributes, is_free)
+            made = operator_programs.desc_operator(type, inputs, outputs, attributes, is_free)
         if (message := outcome(*made, optimize)) is None:
             return True
         if slot := re.search(r"the input (\w+) is missing", message):

@@ -3,51 +3,29 @@ runs only on GPUs, training, and bad attributes. tests/conformance compares the 
 
 import numpy as np
 import pytest
-from model_files import attribute, feed, fetch, operation, program_desc, variable
 
 import sculler
 from op_table.recurrent import rnn, sigmoid
+from operator_programs import desc_operator
 from sculler import _core
 from sculler.nn import functional as F
 
 RNG = np.random.default_rng(0)
-CODES = {int: 0, float: 1, str: 2, bool: 6}
 
 
 def normal(*shape):
     return RNG.standard_normal(shape).astype("float32")
 
 
-def listed(value):
-    return value if isinstance(value, list) else [value]
-
-
-def encoded(name, value):
-    if isinstance(value, list):
-        return attribute(name, 3, *value)
-    return attribute(name, CODES[type(value)], np.float32(value) if type(value) is float else value)
-
-
 class Operator:
     """A program of one operation, all of whose inputs are fed with free sizes."""
 
     def __init__(self, type, inputs, outputs="Out", **attributes):
-        slots = {slot: [f"{slot}.{i}" for i in range(len(listed(x)))] for slot, x in inputs.items()}
-        names = [name for held in slots.values() for name in held]
-        arrays = [array for held in inputs.values() for array in listed(held)]
+        results = dict.fromkeys(outputs.split(), ([-1], "float32"))
+        self.program, arrays = desc_operator(
+            type, inputs, results, attributes, is_free=True, fetched=len(results)
+        )
         self.inputs = [sculler.to_tensor(array) for array in arrays]
-        variables = [
-            variable(name, [-1] * x.ndim, x.dtype.name)
-            for name, x in zip(names, arrays, strict=True)
-        ]
-        results = outputs.split()
-        settings = [encoded(*pair) for pair in attributes.items()]
-        operations = [
-            *map(feed, names, range(len(names))),
-            operation(type, slots, {name: [name] for name in results}, *settings),
-            *map(fetch, results, range(len(results))),
-        ]
-        self.program = program_desc((variables + [variable(y, [-1]) for y in results], operations))
 
     def check(self, *expected, lod=()):
         for optimize in (False, True):

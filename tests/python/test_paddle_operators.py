@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-import program_files
+import operator_programs
 from processes import TESTS, run
 
 X = np.arange(24, dtype="float32").reshape(2, 3, 4) - 5
@@ -64,8 +64,8 @@ EARLY_FORMS = [
 )
 def test_early_form(type, inputs, attributes, expected, optimize):
     outputs = {"Out": (expected.shape, expected.dtype.name)}
-    made = program_files.desc_operator(type, inputs, outputs, attributes, is_free=True)
-    np.testing.assert_array_equal(program_files.run(*made, optimize), expected, strict=True)
+    made = operator_programs.desc_operator(type, inputs, outputs, attributes, is_free=True)
+    np.testing.assert_array_equal(operator_programs.run(*made, optimize), expected, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -82,12 +82,12 @@ def test_early_form(type, inputs, attributes, expected, optimize):
 def test_error_names_the_operator_and_the_cause(type, inputs, attributes, message):
     outputs = dict.fromkeys(["Output" if type == "inverse" else "Out"], ([-1], "float32"))
     with pytest.raises(ValueError, match=f"{type}.*{message}"):
-        program_files.run(*program_files.desc_operator(type, inputs, outputs, attributes))
+        operator_programs.run(*operator_programs.desc_operator(type, inputs, outputs, attributes))
 
 
 def test_integers_divide_into_the_floats_that_pir_declares():
-    made = program_files.pir_operator("divide", [ROW, ROW[::-1].copy()], {})
-    np.testing.assert_allclose(program_files.run(*made), ROW / ROW[::-1], 1e-6)
+    made = operator_programs.pir_operator("divide", [ROW, ROW[::-1].copy()], {})
+    np.testing.assert_allclose(operator_programs.run(*made), ROW / ROW[::-1], 1e-6)
 
 
 def test_no_operator_crashes_on_wrong_operands_or_attributes():

@@ -1,8 +1,8 @@
 """Programs of one operator, for tests that have no Paddle to export them."""
 
-import model_files as files
 import numpy as np
 
+import model_files as files
 import sculler
 from sculler import _core
 
@@ -36,8 +36,8 @@ def pir_attribute(value):
     return files.tagged(ATTRIBUTE_TYPES[type(value)][2], value)
 
 
-def desc_operator(type, inputs, outputs, attributes, is_free=False):
-    """A ProgramDesc, and the arrays to feed it.
+def desc_operator(type, inputs, outputs, attributes, is_free=False, fetched=1):
+    """A ProgramDesc that returns its first `fetched` outputs, and the arrays to feed it.
 
     `inputs` maps slots to an array or a list of them, and `outputs` maps slots to the
     (shape, dtype) that the file declares. With `is_free` the inputs' sizes are declared as -1.
@@ -50,7 +50,7 @@ def desc_operator(type, inputs, outputs, attributes, is_free=False):
     operations = [
         *(files.feed(name, column) for column, (name, _) in enumerate(fed)),
         files.operation(type, slots, {slot: [slot] for slot in outputs}, *stored),
-        files.fetch(next(iter(outputs))),
+        *map(files.fetch, outputs, range(fetched)),
     ]
     return files.program_desc((variables, operations)), [array for _, array in fed]
 
