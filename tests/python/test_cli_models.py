@@ -14,6 +14,7 @@ import sculler
 from model_files import BIAS, WEIGHT, record, save_dense_model
 from processes import run
 from sculler import _core, cli
+from sculler.cli._labels import read_labels
 from sculler.framework._weights_info import WeightInfo, encode_weights_info
 from shared_models import shared_folder
 
@@ -137,7 +138,10 @@ def test_outputs_with_like_names_get_their_own_files(command):
 
 @pytest.mark.parametrize(
     "content",
-    [b"cat\nno dog\n", b"\xef\xbb\xbfcat\r\nno dog\r\n\r\n", b"1 no dog\n0 cat", b"cat\rno dog"],
+    [
+        *(b"cat\nno dog\n", b"\xef\xbb\xbfcat\r\nno dog\r\n\r\n", b"cat\rno dog"),
+        *(b"cat\nno dog\n  \n", b"1 no dog\n0 cat", b"0 cat\n\n1 no dog\n \n"),
+    ],
 )
 def test_label_files(command, content):
     save_dense_model("m")
@@ -147,12 +151,38 @@ def test_label_files(command, content):
     assert text.endswith("\n  1  9.75000  no dog\n  0  4.50000  cat\n")
 
 
+def test_a_dictionary_may_end_with_a_space(tmp_path):
+    (tmp_path / "keys.txt").write_text("a\nb\n \n")
+    assert read_labels(tmp_path / "keys.txt") == ["a", "b", " "]
+
+
+def test_labels_that_the_terminal_lacks_are_escaped(command):
+    save_dense_model("m")
+    np.save("x.npy", X[:1])
+    Path("labels.txt").write_text("猫\ndog", "utf-8")
+    words = ["-m", "sculler", "infer", "m", "--input", "x.npy", "--labels", "labels.txt"]
+    done = run("env", "PYTHONIOENCODING=ascii:surrogateescape", sys.executable, *words)
+    assert done.stdout.endswith("\\u732b\n")
+
+
+@pytest.mark.parametrize("option", ["--config", "--labels"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("", "it is empty"), ("version https://git-lfs.github.com/spec/v1\nsize 9\n", "Git LFS")],
+)
+def test_text_files_that_did_not_arrive(command, option, content, cause):
+    save_dense_model("m")
+    Path("file").write_text(content)
+    assert cause in command("infer", "m", option, "file", fails="path or config")
+
+
 def test_each_failure_has_its_class(command, monkeypatch):
     save_dense_model("m")
     save_dense_model("new", files.dense_program(activation="new"))
     Path("page.pdmodel").write_bytes(b"<html>")
     np.save("double.npy", X.astype("float64"))
     np.save("flat.npy", X[0])
+    Path("cut.npy").write_bytes(Path("flat.npy").read_bytes()[:-1])
     np.save("code.npy", np.array([print]))
     for words, kind, original in [
         (["inspect", "absent"], "path or config", "PathError: absent: there is no such file"),
@@ -167,6 +197,7 @@ def test_each_failure_has_its_class(command, monkeypatch):
             "x must be float32, not float64",
         ),
         (["infer", "m", "--input", "flat.npy"], "preprocessing", "x must have 2 axes"),
+        (["infer", "m", "--input", "cut.npy"], "preprocessing", "it is truncated"),
         (["infer", "m", "--input", "code.npy"], "preprocessing", "Python objects"),
         (["infer", "m", "--input", "page.pdmodel"], "preprocessing", "not a NumPy .npy file but"),
         (["bench", "m", "--shape", "1,-3"], "path or config", "--shape takes sizes"),
@@ -287,6 +318,8 @@ def test_boxes_and_text_are_printed_with_the_configs_labels(command):
     assert text.endswith("0.4\n  1  0.90000  [1.0, 2.0, 3.0, 4.0]  no\n")
     steps = np.eye(5)[[[1, 1, 0, 1, 4, 2, 3]]]
     assert "Text: 00 =~\n" in output_for(steps, "PostProcess: {character_dict: [0, =, '~']}")
+    table = "PostProcess: {name: TableLabelDecode, character_dict: [a, b, c]}"
+    assert "Text" not in output_for(steps, table)
 
 
 @pytest.mark.parametrize(
@@ -329,6 +362,19 @@ def test_compare_names_the_first_layer(command, other):
     save_dense_model("b", other(), record(BIAS + np.float32(1e-2)) + record(WEIGHT))
     assert "reads b" in command("compare", "a", "b", "--shape", "x=4,3", fails="numerical parity")
     assert "The models agree" in command("compare", "a", "b", "--atol", 0.02)
+
+
+def test_compare_sees_under_saturated_outputs(command):
+    np.save("x.npy", X)
+    for name, program, shift in [
+        ("a", files.dense_program, 100),
+        ("same", files.dense_pir, 100),
+        ("other", files.dense_pir, 101),
+    ]:
+        save_dense_model(name, program(activation="sigmoid"), record(BIAS - shift) + record(WEIGHT))
+    assert "The models agree" in command("compare", "a", "same", "--input", "x.npy")
+    text = command("compare", "a", "other", "--input", "x.npy", fails="numerical parity")
+    assert "first diverge at elementwise_add (sum)" in text
 
 
 def test_convert_between_layouts(command):

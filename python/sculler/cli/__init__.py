@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "main" not in arguments:
         parser.print_help(sys.stderr)
         return 2
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a label's letters
     try:
         return arguments.main(arguments)

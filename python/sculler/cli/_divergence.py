@@ -44,6 +44,12 @@ class Tolerance:
         is_alike = a.shape == b.shape or a.size == b.size == 1  # old files' scalars have an axis
         return is_alike and difference(a, b) <= self.limit(a)
 
+    def is_telling(self, array: np.ndarray) -> bool:
+        """Whether it would not agree by chance, as sizes, flags and saturated values do."""
+        if array.dtype.kind not in "fc" or array.size < 2:
+            return False
+        return difference(array, np.full_like(array, array.flat[0])) > self.limit(array)
+
 
 def difference(a: np.ndarray, b: np.ndarray) -> float:
     """The largest, element by element. It is infinite where just one is NaN."""
@@ -130,18 +136,13 @@ class Trace:
                 for candidate in by_size[value.array.size]
             ):
                 lacking.append(value)
-            elif _is_telling(value.array):
+            elif tolerance.is_telling(value.array):
                 agreeing.add(value.name)
         explained = _reachable(agreeing - {value.name for value in lacking}, self.sources)
         unexplained = [value for value in lacking if value.name not in explained]
         # Sizes and indices take many forms between dialects, so floats speak first.
         floats = [value for value in unexplained if value.array.dtype.kind in "fc"]
         return next(iter(floats or unexplained), None)
-
-
-def _is_telling(array: np.ndarray) -> bool:
-    """Whether it would not agree by chance, as sizes, flags and zeros do."""
-    return array.dtype.kind in "fc" and array.size > 1 and bool((array != array.flat[0]).any())
 
 
 def is_same_program(a: Trace, b: Trace) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sculler.cli._image_steps import Sample
+from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch
 
 FILE_NAMES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml")
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -62,7 +63,11 @@ def read_config(path: str, *, with_steps: bool, has_free_width: bool) -> Config:
     if os.path.getsize(path) > _MAX_BYTES:
         raise ValueError(f"it has more than {_MAX_BYTES} bytes")
     with open(path, "rb") as stream:
-        document = _mapping(yaml.load(stream, yaml.BaseLoader), "the file")
+        loaded = yaml.load(stream, yaml.BaseLoader)
+        if not isinstance(loaded, dict):
+            stream.seek(0)
+            raise ValueError(explain_mismatch(stream.read(SNIFFED_BYTES), "a YAML mapping"))
+    document = _mapping(loaded, "the file")
     config = Config()
     if with_steps:
         reader = _StepReader(config, has_free_width)
@@ -104,6 +109,9 @@ def _named_steps(document: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
 def _read_results(document: dict[str, Any], config: Config, folder: str) -> None:
     results = _mapping(document.get("PostProcess"), "PostProcess")
     options = document | results | _mapping(results.get("Topk"), "Topk")
+    if not _text(results.get("name", "CTC")).startswith(("CTC", "DistillationCTC")):
+        # Other decoders number their symbols otherwise, so reading them as CTC gives nonsense.
+        options = {key: item for key, item in options.items() if "character_dict" not in key}
     labels = options.get("label_list") or options.get("character_dict")
     if labels and labels not in _NOTHING:
         if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):

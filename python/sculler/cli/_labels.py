@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sculler.cli._terminal import show, show_table
-from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch
+from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch, is_lfs_pointer
 
 _NUMBERED = re.compile(r"(\d{1,7})[ \t]+(\S.*)")
 
@@ -16,16 +16,23 @@ def read_labels(path: str) -> list[str]:
     """A label per line, or after its class's number where every line starts with one."""
     with open(path, "rb") as stream:
         data = stream.read()
+    start = data[:SNIFFED_BYTES]
+    if not data or is_lfs_pointer(start):
+        raise ValueError(explain_mismatch(start, "a list of labels"))
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise ValueError(explain_mismatch(data[:SNIFFED_BYTES], "UTF-8 text")) from None
+        raise ValueError(explain_mismatch(start, "UTF-8 text")) from None
     # Not `splitlines`, which also splits at characters that a dictionary may list.
     lines = re.split("\r\n|\r|\n", text.rstrip("\r\n"))
     matches = filter(None, map(_NUMBERED.fullmatch, lines))
     numbered = {int(match[1]): match[2] for match in matches}
-    if sorted(numbered) == list(range(len(lines))):
-        return [numbered[index] for index in range(len(lines))]
+    if numbered and sorted(numbered) == list(range(sum(bool(line.strip()) for line in lines))):
+        return [numbered[index] for index in range(len(numbered))]
+    # In a dictionary of single characters, a space is one of them.
+    is_dictionary = all(len(line) <= 1 for line in lines)
+    while lines and not is_dictionary and not lines[-1].strip():
+        lines.pop()
     return lines
 
 

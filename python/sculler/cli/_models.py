@@ -131,7 +131,10 @@ def _read_array(path: str) -> Tensor:
         if not start.startswith(b"\x93NUMPY"):
             raise ValueError(explain_mismatch(start, "a NumPy .npy file"))
         # Mapping checks the header's shape against the file's size before anything is allocated.
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        try:
+            array = np.load(path, mmap_mode="r", allow_pickle=False)
+        except ValueError as error:
+            raise ValueError(f"it is truncated, damaged or no array of numbers: {error}") from None
         return sculler.to_tensor(np.array(array, array.dtype.newbyteorder("=")))
 
 

@@ -55,7 +55,10 @@ def main(arguments: argparse.Namespace) -> int:
     show_table("Outputs", [(x.name, _gap_text(x.array, y.array, tolerance)) for x, y in outputs])
     in_step = list(zip(a.values, b.values, strict=True)) if is_same_program(a, b) else []
     unequal = (pair for pair in in_step + outputs if not tolerance.agree(*(v.array for v in pair)))
-    if (pair := next(unequal, None)) is None:
+    pair = next(unequal, None)
+    if pair is None and not in_step and not any(tolerance.is_telling(x.array) for x, _ in outputs):
+        pair = _hidden_divergence(a, b, tolerance)
+    if pair is None:
         show()
         show("The models agree.")
         return 0
@@ -69,6 +72,14 @@ def main(arguments: argparse.Namespace) -> int:
     gap = _gap_text(x.array, y.array, tolerance)
     place = f"{culprit.op} ({culprit.name}) of {'A' if culprit is x else 'B'}"
     raise Failure(Kind.PARITY, f"the models first diverge at {place}: {gap}")
+
+
+def _hidden_divergence(a: Trace, b: Trace, tolerance: Tolerance) -> tuple[Value, Value] | None:
+    """Layers that differ under outputs that agree whatever precedes them, as a blank map does."""
+    x, y = a.first_unexplained(b, tolerance), b.first_unexplained(a, tolerance)
+    if x is None or y is None or x.array.shape != y.array.shape:
+        return None
+    return (x, y) if tolerance.is_telling(x.array) else None
 
 
 def _order(wanted: list, given: list) -> list[int]:

@@ -4,9 +4,14 @@ import pickle
 
 from sculler._core import explain_mismatch, identify_file
 
-__all__ = ["SNIFFED_BYTES", "explain_mismatch", "is_pickle"]
+__all__ = ["SNIFFED_BYTES", "explain_mismatch", "is_lfs_pointer", "is_pickle"]
 
 SNIFFED_BYTES = 512
+
+
+def is_lfs_pointer(start: bytes) -> bool:
+    """Whether a file with these first `SNIFFED_BYTES` stands for one that Git LFS did not fetch."""
+    return identify_file(start).startswith("a Git LFS pointer")
 
 
 def is_pickle(start: bytes) -> bool:
