@@ -64,7 +64,8 @@ class Executor:
         if not isinstance(program, Program):
             raise TypeError(f"Executor.run takes a Program, not {type(program).__name__}")
         scope, feeds = resolve_scope(scope), _feeds_in(feed)
-        plan = _plan_for(program, feeds, list(_fetches_in(fetch_list)), use_prune)
+        program, fetches = program._fitted_to(feeds, list(_fetches_in(fetch_list)))
+        plan = _plan_for(program, feeds, fetches, use_prune)
         with _capture.paused():
             _initialize(program, scope)
             with _own_random_numbers(program):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 import sculler
 from sculler import _core
@@ -18,6 +20,8 @@ from sculler.static._program import Program
 from sculler.static._scope import global_scope
 from sculler.static._variables import add_data
 
+_PADDLE_2 = 2_000_000
+
 
 class LoadedProgram(Program):
     """A program that came from a file."""
@@ -28,20 +32,23 @@ class LoadedProgram(Program):
         self._declared = {weight.name: weight for weight in weights}
         self.feed_target_names = [name for name, _, _ in model.inputs]
         self.fetch_targets: list[Tensor] = []
+        self._node_count = 0  # as loaded
+        self._with_free_sizes: LoadedProgram | None = None
 
     @classmethod
-    def of(cls, model: _core.Model, weights: list[Tensor]) -> LoadedProgram:
+    def of(cls, model: _core.Model, weights: list[Tensor], is_free: bool = False) -> LoadedProgram:
         """The model's operations in Sculler's ops or, if no graph can hold them, as one call."""
         runner = _core.Runner(model)
         try:
-            return cls(model, weights)._build(runner, is_opaque=False)
+            return cls(model, weights)._build(runner, is_free, is_opaque=False)
         except _core.CaptureError:
-            return cls(model, weights)._build(runner, is_opaque=True)
+            return cls(model, weights)._build(runner, is_free, is_opaque=True)
 
-    def _build(self, runner: _core.Runner, is_opaque: bool) -> LoadedProgram:
+    def _build(self, runner: _core.Runner, is_free: bool, is_opaque: bool) -> LoadedProgram:
         with self._building():
             inputs = [
-                add_data(self, n, shape or [], dtype) for n, dtype, shape in self._model.inputs
+                add_data(self, name, [-1 if is_free else size for size in shape or []], dtype)
+                for name, dtype, shape in self._model.inputs
             ]
             if is_opaque:
                 outputs = self._call_whole(runner, inputs)
@@ -52,7 +59,31 @@ class LoadedProgram(Program):
         for (name, _, _), x in zip(self._model.outputs, self.fetch_targets, strict=True):
             x.name = name
             self._note_result("fetch", name, x)
+        self._node_count = self._count_nodes()
         return self
+
+    def _count_nodes(self) -> int:
+        with self._selected() as capture:
+            return capture.node_count()
+
+    def _fitted_to(self, feeds: Mapping[str, Any], fetches: list[Any]) -> tuple[Program, list[Any]]:
+        """Paddle 1.x does not check a feed's sizes, and its models are used at others."""
+        is_old = self._model.dialect != "PIR" and self._model.version < _PADDLE_2
+        if not is_old or not self._is_resized(feeds) or self._count_nodes() != self._node_count:
+            return self, fetches
+        if self._with_free_sizes is None:
+            self._with_free_sizes = LoadedProgram.of(self._model, self._weights, is_free=True)
+        return self._with_free_sizes, [x.name if isinstance(x, Tensor) else x for x in fetches]
+
+    def _is_resized(self, feeds: Mapping[str, Any]) -> bool:
+        for name, _, shape in self._model.inputs:
+            sizes = np.shape(feeds.get(name, 0))
+            if len(sizes) == len(shape or []) and any(
+                declared not in (-1, size)
+                for declared, size in zip(shape or [], sizes, strict=True)
+            ):
+                return True
+        return False
 
     def _note_result(self, op_type: str, name: str, x: Tensor) -> None:
         """Lets a run fetch it by its name in the file."""

@@ -230,6 +230,10 @@ class Program:
         finally:
             self._family.select(outer)
 
+    def _fitted_to(self, feeds: Mapping[str, Any], fetches: list[Any]) -> tuple[Program, list[Any]]:
+        """The program that runs in this one's place on these feeds, and what to fetch from it."""
+        return self, fetches
+
     @contextlib.contextmanager
     def _building(self) -> Iterator[None]:
         """Within the block ops go to this program, in whatever mode the thread is."""
