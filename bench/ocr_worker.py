@@ -33,6 +33,7 @@ def main() -> None:
                 read = ocr_pipeline.reader(line, Path(models), **settings)
                 reply: object = read_all()
             case ["time", duration]:
+                read_all()  # or whoever takes a whole turn for one call would be timed cold
                 reply = seconds_per_call(read_all, duration)
             case _:
                 reply = f"{package.__name__.title()} {package.__version__}"

@@ -39,7 +39,8 @@ def numbers():
     return [[np.array(a), np.array(b)] for a, b in [(1, 5), (0, 5), (7, -2)]]
 
 
-# The program, the weights and the runs. Seeded weights are None.
+# The program, the weights and the runs. Seeded weights are None, and "" is no weights file.
+# The int8 program is absent: on seeded weights its output does not follow its input.
 CASES = {
     "fit-a-line": ("", "", lambda: [[ramp(n, 13)[::-1].copy()] for n in (1, 2, 33)]),
     "conv-bn-relu": (
@@ -51,16 +52,11 @@ CASES = {
     "ppocrv3-det": ("inference.pdmodel", "inference.pdiparams", pages),
     "ppocr-cls": ("inference.pdmodel", "inference.pdiparams", lambda: lines(48) + lines(32)),
     "ppocr-rec-french": ("inference.pdmodel", "inference.pdiparams", lambda: lines(32)),
-    "pir-programs ifelse": ("ifelse.json", None, numbers),
+    "pir-programs ifelse": ("ifelse.json", "", numbers),
     "pir-programs detector": ("ppocrv5_mobile_det.json", None, pages),
     "pir-programs recogniser": ("ppocrv5_mobile_rec.json", None, lambda: lines(48)),
     "slanet-program-only pdmodel": ("inference.pdmodel", None, tables),
     "slanet-program-only json": ("inference.json", None, tables),
-    "resnet50-int8-program-only": (
-        "__model__",
-        None,
-        lambda: pictures("RGB", (1, 224, 224), (2, 96, 128)),
-    ),
 }
 
 
@@ -71,7 +67,9 @@ def paths_of(name, scratch):
         prefix = with_seeded_weights(folder / program, scratch / name)
         suffix = ".json" if program.endswith(".json") else ".pdmodel"
         return [prefix.with_suffix(suffix), prefix.with_suffix(".pdiparams")]
-    return [folder / program, folder / weights] if weights else [folder / program]
+    if (folder / program).is_dir():
+        return [folder / program]
+    return [folder / program, weights and folder / weights]
 
 
 @pytest.fixture(scope="module")
