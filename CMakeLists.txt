@@ -67,6 +67,8 @@ set_source_files_properties(src/api/predictor.cc PROPERTIES COMPILE_DEFINITIONS
 find_package(Threads REQUIRED)
 target_link_libraries(sculler PRIVATE $<BUILD_INTERFACE:sculler_internal> Threads::Threads)
 target_link_options(sculler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+# The pool's workers never end, so dlclose must leave their code in place.
+target_link_options(sculler PRIVATE LINKER:-z,nodelete)
 set_target_properties(sculler PROPERTIES INSTALL_RPATH "$ORIGIN")
 if(SCULLER_INFERENCE_ONLY)
   include(cmake/inference_only.cmake)
