@@ -147,17 +147,17 @@ bool Predictor::Run() {
 bool Predictor::Run(const std::vector<paddle::Tensor>& inputs,
                     std::vector<paddle::Tensor>* outputs) {
   require(outputs != nullptr, "Run's outputs are null");
+  const std::vector<paddle::Tensor> given = inputs;  // the two lists may be one
+  outputs->clear();
   std::vector<LodTensor> values;
-  values.reserve(inputs.size());
-  for (const paddle::Tensor& input : inputs) {
+  values.reserve(given.size());
+  for (const paddle::Tensor& input : given) {
     // The caller may have written into it since the last run, which no version counts.
     const sculler::Tensor& x = input.value();
     values.push_back(
         {sculler::api::borrowed(x.bytes(), to_ints(x.shape()), x.dtype(), x.impl().storage)});
   }
-  const std::vector<LodTensor> results = state_->run(values);
-  outputs->clear();
-  for (const LodTensor& result : results) outputs->emplace_back(result.tensor);
+  for (const LodTensor& result : state_->run(values)) outputs->emplace_back(result.tensor);
   return true;
 }
 

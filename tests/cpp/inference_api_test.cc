@@ -150,6 +150,14 @@ TEST_F(Inference, ListsRunAndHooksSeeEachResult) {
   EXPECT_EQ(seen, "elementwise_add y 21");
   EXPECT_TRUE(raises("as int64", [&] { results[0].data<int64_t>(); }));
   EXPECT_TRUE(raises("undefined", [&] { predictor.Run({paddle::Tensor()}, &results); }));
+  EXPECT_TRUE(results.empty());
+}
+
+TEST_F(Inference, AListMayReceiveItsOwnResults) {
+  std::vector<paddle::Tensor> list = {paddle::full({3, 2}, 1)};
+  predictor.Run(list, &list);
+  ASSERT_EQ(list.size(), 1U);
+  EXPECT_EQ(list[0].data<float>()[4], 11);
 }
 
 TEST_F(Inference, MisuseNamesTheTensor) {
@@ -288,6 +296,10 @@ TEST_F(CApi, AFailedWriteFailsTheRun) {
       [&] { PD_TensorReshape(input, 2, nullptr); },
       [&] { PD_TensorReshape(input, SIZE_MAX, std::array{1}.data()); },
       [&] { PD_TensorSetLod(input, nullptr); },
+      [&] {
+        PD_TensorReshape(input, 2, std::array{INT32_MAX, 1 << 26}.data());
+        PD_TensorMutableDataFloat(input, PD_PLACE_CPU);  // more than any address space
+      },
       [&] { PD_TensorMutableDataFloat(input, PD_PLACE_GPU); },
       [&] { PD_TensorCopyFromCpu(input, Floats(3).data(), PD_DATA_FLOAT32, 3); },
       [&] { PD_TensorCopyFromCpu(input, Floats(4).data(), 99, 4); }};
