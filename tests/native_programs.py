@@ -47,6 +47,7 @@ def run_go(*arguments, prefix, cwd, **variables):
         "CGO_ENABLED": "1",
         "CGO_LDFLAGS": " ".join(f"'{flag}'" for flag in link_flags(prefix)),
         "GOFLAGS": "-buildvcs=false",
+        "GOPROXY": "off",
     }
     return run(tool("go"), *arguments, cwd=cwd, env=environment(**variables), timeout=BUILD_SECONDS)
 

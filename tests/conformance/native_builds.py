@@ -21,10 +21,8 @@ DATA_TYPES = ["float32", "int64", "int32", "uint8", "int8", "float16", "bool", "
 def build_library(name, *options):
     """Build in build/NAME, which stays so that the next build is incremental. Gives the prefix."""
     folder, cmake = ROOT / "build" / name, tool("cmake")
-    # With the Makefile's own setting, ccache has the host's objects from the full build.
-    werror = f"-DSCULLER_WERROR={os.environ.get('WERROR', 'OFF')}"
     ninja = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"]
-    run(cmake, "-S", ROOT, "-B", folder, *ninja, "-DSCULLER_INFERENCE_ONLY=ON", werror, *options)
+    run(cmake, "-S", ROOT, "-B", folder, *ninja, "-DSCULLER_INFERENCE_ONLY=ON", *options)
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0)))
     run(cmake, "--build", folder, "-j", jobs, timeout=BUILD_SECONDS)
     run(cmake, "--install", folder, "--prefix", folder / "prefix")

@@ -1,5 +1,6 @@
 """The inference-only library: on this machine, on AArch64, and under ThreadSanitizer."""
 
+import os
 import platform
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def model_and_cases(name, folder):
 
 @pytest.fixture(scope="module")
 def host_prefix():
-    return build_library("inference")
+    # With the Makefile's own setting, ccache has the objects from the full build.
+    return build_library("inference", f"-DSCULLER_WERROR={os.environ.get('WERROR', 'OFF')}")
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,7 @@ def on_aarch64(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sanitized(tmp_path_factory):
-    flags = ["-O1", "-g1", "-fsanitize=thread"]
+    flags = ["-Og", "-g1", "-fsanitize=thread"]
     # One instruction set keeps the build short, and from AVX2 on, machine code is generated.
     target = ["-march=haswell"] if " avx2 " in Path("/proc/cpuinfo").read_text() else []
     library_flags = " ".join([*flags, *target, "-DNDEBUG", "-DHWY_COMPILE_ONLY_STATIC"])
@@ -89,6 +91,14 @@ def test_the_library_serves_sculler_s_own_predictor(host_prefix, tmp_path):
     run("c++", *flags, source, "-o", program, *link_flags(host_prefix))
     assert run(program, model).stdout.splitlines()[0] == "float32[3, 8]"
     assert "absent" in run(program, tmp_path / "absent", status=1).stdout
+
+
+def test_a_program_may_close_the_library_after_a_run(host_prefix, tmp_path):
+    model, _ = saved_layer("convolutions", tmp_path)
+    source, program = ROOT / "tests" / "native" / "plugin_host.c", tmp_path / "program"
+    run("cc", "-pthread", f"-I{host_prefix}/include", source, "-o", program, "-ldl")
+    library = host_prefix / "lib" / "libsculler.so"
+    assert run(program, library, model, env=environment(SCULLER_NUM_THREADS="3")).stdout == "5\n"
 
 
 @pytest.mark.parametrize("name", [*LAYERS, *SHARED])

@@ -9,7 +9,7 @@ import pytest
 import sculler
 from conformance.native_builds import saved_layer
 from native_programs import build_example, installed_prefix, printed_array, ramp, tool
-from processes import run
+from processes import environment, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the package is for Arm")
 
@@ -49,7 +49,9 @@ def test_python_trains_and_predicts_on_nehalem(model_and_result, tmp_path):
     model, expected = model_and_result
     np.save(tmp_path / "x.npy", ramp(SHAPE))
     python = [tool("qemu-x86_64"), "-cpu", "Nehalem", sys.executable]
-    assert run(*python, "-c", PROGRAM, model, tmp_path, timeout=500).stdout == "['sse2']\n"
+    env = environment(OPENBLAS_CORETYPE="Nehalem")  # NumPy would obey a setting for the real CPU
+    output = run(*python, "-c", PROGRAM, model, tmp_path, timeout=500, env=env).stdout
+    assert output == "['sse2']\n"
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), expected, atol=1e-5)
 
 

@@ -97,10 +97,17 @@ struct Outcome {
   Tensors outputs;
 };
 
+// A hook makes the operations run one by one.
+void make_stepwise(Predictor& predictor) {
+  predictor.RegisterOutputHook([](const auto&...) {});
+}
+
 // Every predictor is new, so the threads also race to compile.
-std::vector<Outcome> race(const Config& config, const std::vector<Tensors>& cases) {
+std::vector<Outcome> race(const Config& config, bool is_stepwise,
+                          const std::vector<Tensors>& cases) {
   std::vector<std::vector<Outcome>> by_thread(kThreads);  // a lock would hide races
   const auto run_cases = [&](const char* way, int thread, Predictor& predictor, auto* run) {
+    if (is_stepwise) make_stepwise(predictor);
     for (size_t step = 0; step < cases.size(); ++step) {
       const size_t which = (thread + step) % cases.size();
       by_thread[thread].push_back({way, which, run(predictor, cases[which])});
@@ -128,13 +135,16 @@ std::vector<Outcome> race(const Config& config, const std::vector<Tensors>& case
   return outcomes;
 }
 
-void run(bool races, const Config& config, const std::vector<std::string>& folders) {
+void run(bool races, bool is_stepwise, const Config& config,
+         const std::vector<std::string>& folders) {
   std::vector<Tensors> cases;
   cases.reserve(folders.size());
   for (const std::string& folder : folders) cases.push_back(read_inputs(folder));
-  const std::vector<Outcome> outcomes = races ? race(config, cases) : std::vector<Outcome>();
+  const std::vector<Outcome> outcomes =
+      races ? race(config, is_stepwise, cases) : std::vector<Outcome>();
 
   Predictor alone(config);
+  if (is_stepwise) make_stepwise(alone);
   for (size_t which = 0; which < cases.size(); ++which) {
     const Tensors outputs = run_handles(alone, cases[which]);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -154,9 +164,8 @@ void run(bool races, const Config& config, const std::vector<std::string>& folde
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words(argv, argv + argc);
-    Config config(words.at(3));
-    config.SwitchIrOptim(words[2] == "compiled");
-    run(words[1] == "race", config, {words.begin() + 4, words.end()});
+    const Config config(words.at(3));
+    run(words[1] == "race", words[2] == "stepwise", config, {words.begin() + 4, words.end()});
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

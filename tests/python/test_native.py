@@ -59,8 +59,18 @@ def test_an_example_says_what_is_wrong(example, model, tmp_path):
     damaged.write_bytes(model[1].with_suffix(".pdmodel").read_bytes()[:100])
     assert "damaged.pdmodel" in run(example, damaged, 1, status=1).stderr
     assert "absent" in run(example, tmp_path / "absent", 1, status=1).stderr
-    assert "float32[3, 9]" in run(example, model[1], 3, 9, status=1).stderr
+    assert re.search(r"4 axes.*\[3, 9\]", run(example, model[1], 3, 9, status=1).stderr)
     assert "negative" in run(example, model[1], -1, 3, 9, 9, status=1).stderr
+
+
+def test_a_go_program_written_for_paddle_builds_unchanged(model, tmp_path):
+    package = "github.com/paddlepaddle/paddle/paddle/fluid/inference/goapi"
+    source = (EXAMPLES / "inference/go/predict.go").read_text()
+    (tmp_path / "main.go").write_text(source.replace('"sculler/paddle"', f'paddle "{package}"'))
+    replacement = f'replace {package} => "{TESTS.parent}/go"'
+    (tmp_path / "go.mod").write_text(f"module m\ngo 1.18\nrequire {package} v0.0.0\n{replacement}")
+    output = run_go("run", ".", model[1], 1, 3, 4, 4, prefix=installed_prefix(), cwd=tmp_path)
+    assert printed_array(output.stdout).shape == (1, 5)
 
 
 def test_the_go_package(tmp_path):
