@@ -1,11 +1,13 @@
 """What the op table's rows cannot say about the CPU's basic kernels."""
 
+import itertools
 import sys
 
 import numpy as np
 import pytest
 
 import sculler
+from op_table.recurrent import GATES, recurrence
 from processes import environment, run
 from sculler import _core
 from sculler._core import ops
@@ -61,3 +63,30 @@ def test_the_environment_chooses_the_instruction_set():
 def test_an_unknown_instruction_set_is_an_error():
     errors = run_with_isa("mmx", "sculler.ones([2])", status=1).stderr
     assert "SCULLER_ISA is 'mmx', but this machine" in errors
+
+
+@pytest.mark.parametrize("mode", GATES)
+def test_recurrence_at_the_edges_of_its_tiles(mode):
+    """Tiles take three samples or three vectors of units."""
+    random, chosen = np.random.default_rng(0), _core.instruction_set()
+
+    def drawn(*shape):
+        return random.uniform(-0.3, 0.3, shape).astype("float32")
+
+    def hiddens(*arrays):
+        tensors = [None if x is None else sculler.to_tensor(x) for x in arrays]
+        return ops.recurrence(*tensors, None, mode)[0].numpy()
+
+    try:
+        for name, size in itertools.product(_core.instruction_sets(), [9, 17, 33, 48, 49, 97]):
+            _core.set_instruction_set(name)
+            width = size * GATES[mode]
+            x, weights = drawn(3, 5, 2, width), (drawn(2, width, size), drawn(2, width))
+            states = [drawn(2, 5, size), drawn(2, 5, size) if mode == "LSTM" else None]
+            expected = recurrence(x, *weights, *states, None, mode)[0]
+            for count in range(1, 6):
+                first = [None if state is None else state[:, :count] for state in states]
+                result = hiddens(x[:, :count], *weights, *first)
+                np.testing.assert_allclose(result, expected[:, :count], atol=1e-5)
+    finally:
+        _core.set_instruction_set(chosen)
