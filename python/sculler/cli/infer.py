@@ -83,7 +83,8 @@ def _summary(output: np.ndarray) -> str:
 def _save(names: list[str], outputs: list[np.ndarray], folder: str) -> list[str]:
     if not folder:
         raise Failure(Kind.PATH, "--output is empty")
-    contents, taken = {}, set()
+    contents = {}
+    taken: set[str] = set()
     for name, output in zip(names, outputs, strict=True):
         # The name comes from the model's file, and must not lead out of the folder.
         safe = re.sub(r"[^\w.@-]|^[.-]", "_", name)

@@ -191,4 +191,4 @@ def _show_differences(against: dict[str, Any]) -> None:
             hint = " (transposed)" if is_transposed else ""
             rows.append((field, entry["key"], f"{here} here, {there} there{hint}"))
     title = f"Against {against['path']}: {against['shared_count']} keys in common"
-    show_table(title, rows or [("the keys, shapes and dtypes agree",)])
+    show_table(title, rows or [("the keys, shapes and dtypes agree", "", "")])
