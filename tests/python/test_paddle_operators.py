@@ -8,8 +8,10 @@ import sys
 import numpy as np
 import pytest
 
+import model_files as files
 import operator_programs
 from processes import TESTS, run
+from sculler import _core
 
 X = np.arange(24, dtype="float32").reshape(2, 3, 4) - 5
 ROW = np.array([3, 9, -4], "int32")
@@ -88,6 +90,41 @@ def test_error_names_the_operator_and_the_cause(type, inputs, attributes, messag
 def test_integers_divide_into_the_floats_that_pir_declares():
     made = operator_programs.pir_operator("divide", [ROW, ROW[::-1].copy()], {})
     np.testing.assert_allclose(operator_programs.run(*made), ROW / ROW[::-1], 1e-6)
+
+
+def running_sum(state):
+    """A StaticRNN. Its block has its own variables named like the input and the output."""
+    outer = [
+        files.variable("x", [-1, 2]),
+        files.variable("first", [2]),
+        files.variable("y", [-1, 2]),
+    ]
+    inner = [files.variable(name, [2]) for name in ("x", "before", "sum", "y")]
+    body = [
+        files.operation("elementwise_add", {"X": ["x"], "Y": ["before"]}, {"Out": ["sum"]}),
+        files.operation("rnn_memory_helper", {"X": ["sum"]}, {"Out": ["y"]}),
+    ]
+    loop = files.operation(
+        "recurrent",
+        {"inputs": ["x"], "initial_states": ["first"]},
+        {"outputs": ["y"]},
+        files.attribute("sub_block", 8, 1),
+        files.attribute("ex_states", 5, "before"),
+        files.attribute("states", 5, state),
+    )
+    operations = [files.feed("x"), files.feed("first", 1), loop, files.fetch("y")]
+    return files.program_desc((outer, operations), (inner, body))
+
+
+def test_static_rnn():
+    x, first = np.arange(6, dtype="float32").reshape(3, 2), np.ones(2, "float32")
+    rewritten = _core.Model.from_memory(running_sum("sum"), b"").program_bytes()
+    for program in (running_sum("sum"), rewritten):
+        np.testing.assert_array_equal(operator_programs.run(program, [x, first]), x.cumsum(0) + 1)
+    with pytest.raises(ValueError, match="no steps"):
+        operator_programs.run(running_sum("sum"), [x[:0], first])
+    with pytest.raises(_core.FormatError, match="lacks the variable 'absent'"):
+        operator_programs.run(running_sum("absent"), [x, first])
 
 
 def test_no_operator_crashes_on_wrong_operands_or_attributes():

@@ -99,6 +99,31 @@ def counted_in_place(x):
     return paddle.static.nn.while_loop(lambda i, _: i < 3, body, [i, total])
 
 
+def static_rnn(x, first, weight, reverse=False):
+    """What StaticRNN wrote, and so paddle.nn.RNN in early 2.x."""
+    program = paddle.static.default_main_program()
+    outer, inner = program.current_block(), program._create_block()
+    row = inner.create_var(name=x.name, dtype=x.dtype, shape=x.shape[1:])
+    before = inner.create_var(dtype=x.dtype, shape=first.shape)
+    hidden = paddle.tanh(row + before @ weight)
+    state, rows = paddle.assign(hidden), [hidden, hidden * row]
+    program._rollback()
+    outputs = [outer.create_var(name=y.name, dtype=y.dtype, shape=x.shape) for y in rows]
+    scopes = outer.create_var(type=paddle.base.core.VarDesc.VarType.STEP_SCOPES)
+    states = {"has_states": True, "ex_states": [before.name], "states": [state.name]}
+    outer.append_op(
+        type="recurrent",
+        inputs={"inputs": [x], "initial_states": [first], "parameters": [weight]},
+        outputs={"outputs": outputs, "step_scopes": [scopes]},
+        attrs={"sub_block": inner, "reverse": reverse, **states},
+    )
+    return [y + 1 for y in outputs]
+
+
+CELL = floats(-2, 3), floats(3, 3)
+case("static_rnn", static_rnn, floats(5, -2, 3), *CELL, only=DESC)
+case("static_rnn_reversed", lambda *x: static_rnn(*x, True), floats(5, -2, 3), *CELL, only=DESC)
+case("static_rnn_free", static_rnn, floats(-5, -2, 3), *CELL, only=DESC, compiles=False)
 for flag in (0, 1):
     case(f"branch_{flag}", branch, floats(-4, 3), given([flag]))
     case(f"nested_branches_{flag}", nested_branches, floats(-4, 3), given([flag]))

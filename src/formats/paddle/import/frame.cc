@@ -42,12 +42,6 @@ void settle(Held& held) {
 
 }  // namespace
 
-const Cells& cells_in(const std::vector<Binding>& slots, std::string_view name) {
-  static const Cells none;
-  const auto found = std::ranges::find(slots, name, &Binding::name);
-  return found != slots.end() ? found->cells : none;
-}
-
 Tensor usable(const Held& held, const Tensor& tensor) {
   Tracer* tracer = current_tracer();
   if (!held.is_constant || tracer == nullptr) return tensor;

@@ -36,9 +36,6 @@ class Frame {
   void show_outputs(const Step& step) const;
 };
 
-// The cells of a slot; none if it is absent.
-const Cells& cells_in(const std::vector<Binding>& slots, std::string_view name);
-
 // One of the value's tensors as an operand here: under a capture, a constant enters the graph.
 Tensor usable(const Held& held, const Tensor& tensor);
 // The same for all of them. The result is a constant only outside a capture.

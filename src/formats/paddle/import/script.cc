@@ -108,7 +108,10 @@ class Preparer {
     const bool is_variadic = !operation.blocks.empty() || step.type.starts_with("builtin.");
     step.inputs = bindings_of(operation.inputs, step.row->operands, is_variadic);
     step.outputs = bindings_of(operation.outputs, step.row->results, is_variadic);
-    if (!is_pir && !operation.blocks.empty()) {
+    if (step.type == "recurrent") {
+      std::erase_if(step.inputs, [](const Binding& input) { return input.name == "parameters"; });
+      std::erase_if(step.outputs, [](const Binding& output) { return output.name != "outputs"; });
+    } else if (!is_pir && !operation.blocks.empty()) {
       // The lists of what a block reads and writes are worked out here, since files' are loose.
       step.outputs.clear();
       const Attribute* is_scalar = operation.find_attribute("is_scalar_condition");
@@ -147,11 +150,34 @@ class Preparer {
     }
   }
 
-  void bind(int index) {
+  // The block of a `recurrent` lists no arguments or results. They are its variables that the
+  // attribute names, after those that are named like the variables in the slot.
+  Cells named_inside(const Step& owner, int block, const Cells& slot,
+                     std::string_view attribute) const {
+    std::vector<std::string_view> names;
+    for (const Cell cell : slot) names.push_back(program_.variables[cell].name);
+    if (const Attribute* states = owner.operation->find_attribute(attribute))
+      names.insert(names.end(), states->strings.begin(), states->strings.end());
+    Cells cells;
+    for (const std::string_view name : names) {
+      const auto found = std::ranges::find_if(program_.variables, [&](const Variable& variable) {
+        return variable.block == block && variable.name == name;
+      });
+      if (found == program_.variables.end())
+        fail(ErrorKind::kFormat, "the block of a recurrent lacks the variable '{}'", name);
+      cells.push_back(static_cast<Cell>(found - program_.variables.begin()));
+    }
+    return cells;
+  }
+
+  void bind(int index, const Step* owner = nullptr) {
     const Block& block = program_.blocks[index];
     BlockScript& script = script_.blocks[index];
     Traffic& traffic = traffic_[index];
-    script.arguments = cells_of(block.arguments);
+    const bool is_recurrent = owner != nullptr && owner->type == "recurrent";
+    script.arguments =
+        is_recurrent ? named_inside(*owner, index, cells_in(owner->inputs, "inputs"), "ex_states")
+                     : cells_of(block.arguments);
     std::set<Cell> defined(script.arguments.begin(), script.arguments.end());
     const auto is_outside = [&](Cell cell) {
       const Variable& variable = program_.variables[cell];
@@ -165,7 +191,7 @@ class Preparer {
       Step& step = script.steps.emplace_back(step_for(operation));
       Traffic inner;
       for (const int child : operation.blocks) {
-        bind(child);
+        bind(child, &step);
         inner.reads.merge(traffic_[child].reads);
         inner.writes.merge(traffic_[child].writes);
       }
@@ -181,7 +207,9 @@ class Preparer {
         traffic.writes.insert(cell);
       });
     }
-    script.results = cells_of(block.results);
+    script.results =
+        is_recurrent ? named_inside(*owner, index, cells_in(owner->outputs, "outputs"), "states")
+                     : cells_of(block.results);
     for (const Cell cell : script.results) note_read(cell);
   }
 
@@ -242,6 +270,12 @@ class Preparer {
 };
 
 }  // namespace
+
+const Cells& cells_in(const std::vector<Binding>& slots, std::string_view name) {
+  static const Cells none;
+  const auto found = std::ranges::find(slots, name, &Binding::name);
+  return found != slots.end() ? found->cells : none;
+}
 
 Script::Script(const Program& program) : program(program), weights(program.weights()) {
   const std::vector<std::string> missing = unsupported_operators(program);

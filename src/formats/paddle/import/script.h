@@ -20,6 +20,9 @@ struct Binding {
   bool is_wanted = false;              // for an output: whether anything reads it
 };
 
+// The cells of a slot; none if it is absent.
+const Cells& cells_in(const std::vector<Binding>& slots, std::string_view name);
+
 struct Step {
   const Operation* operation = nullptr;
   const Operator* row = nullptr;
@@ -34,7 +37,7 @@ struct Step {
       changed;  // those that they may write, and that are read afterwards or at a loop's next turn
   Cells lasting;  // those of `changed` that are read afterwards
 
-  bool is_loop() const { return type == "while"; }
+  bool is_loop() const { return type == "while" || type == "recurrent"; }
 };
 
 struct BlockScript {

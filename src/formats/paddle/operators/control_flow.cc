@@ -9,12 +9,16 @@
 #include "ops/tracer.h"
 #include "sculler/access.h"
 #include "sculler/autograd.h"
+#include "sculler/ops/manipulation.h"
 #include "sculler/ops/tracing.h"
+#include "sculler/ops/view.h"
 
 namespace sculler::formats::paddle {
 namespace {
 
 using Values = std::vector<Held>;
+
+constexpr int kMaxUnrolledTurns = 64;
 
 const Held& only_value(const Call& call, Call::Name slot) {
   const Cells& cells = cells_in(call.step().inputs, slot);
@@ -262,7 +266,6 @@ Cells carried_cells(const Call& call) {
 
 void loop(Call& call) {
   // A graph has no tensor that holds an array, so a loop that changes one is unrolled if it can be.
-  constexpr int kMaxUnrolledTurns = 64;
   Frame& frame = call.frame();
   const Cells& results = cells_in(call.step().outputs, "Out");
   Held condition = only_value(call, "Condition");
@@ -283,6 +286,50 @@ void loop(Call& call) {
   frame.write_all(joined(results, carried), trace_loop(call, condition, values, carried));
 }
 
+int64_t step_count(const TensorList& sequences) {
+  std::optional<int64_t> steps;
+  for (const Tensor& x : sequences) {
+    require(x.rank() > 0, "an input has no axis of steps");
+    if (!x.dim(0).is_int()) fail(ErrorKind::kCapture, "the number of steps is free");
+    const int64_t own = x.size(0);
+    require(steps.value_or(own) == own, "the inputs have {} and {} steps", steps.value_or(0), own);
+    steps = own;
+  }
+  const int64_t count = steps.value_or(0);
+  require(count > 0, "the inputs have no steps");
+  if (current_tracer() != nullptr && count > kMaxUnrolledTurns)
+    fail(ErrorKind::kCapture, "there are more than {} steps to unroll", kMaxUnrolledTurns);
+  return count;
+}
+
+// StaticRNN: the block takes a row of each input and the states, and gives a row of each output
+// and the next states.
+void recurrent(Call& call) {
+  Frame& frame = call.frame();
+  const TensorList sequences = call.inputs("inputs");
+  const Cells& results = cells_in(call.step().outputs, "outputs");
+  const int64_t steps = step_count(sequences);
+  Values states = frame.read_all(cells_in(call.step().inputs, "initial_states"));
+  std::vector<TensorList> rows(results.size());
+  for (int64_t turn = 0; turn < steps; ++turn) {
+    const int64_t time = call.flag("reverse", false) ? steps - 1 - turn : turn;
+    Values arguments;
+    for (const Tensor& x : sequences) arguments.push_back(Held::of(select(x, 0, time)));
+    arguments.insert(arguments.end(), states.begin(), states.end());
+    const Values given = frame.run_block(block_of(call, 0), std::move(arguments));
+    for (size_t i = 0; i < rows.size(); ++i) {
+      require(given[i].tensors.size() == 1, "a step's output must be one tensor");
+      rows[i].push_back(usable(given[i], given[i].tensors[0]));
+    }
+    states.assign(given.begin() + std::ssize(rows), given.end());
+    if (current_tracer() == nullptr) check_interrupt();
+  }
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (call.flag("reverse", false)) std::reverse(rows[i].begin(), rows[i].end());
+    frame.write(results[i], Held::of(stack(rows[i])));
+  }
+}
+
 void assertion(Call& call) {
   check_that(all(cast(call.input("Cond"), DType::kBool)), "an assertion in the model failed");
 }
@@ -291,6 +338,7 @@ void register_control_flow(OperatorTable& table) {
   table.add({.pir = "if(Cond) -> Out", .run = if_else});
   table.add({.desc = "while", .pir = "while(Condition, X) -> Out", .run = loop});
   table.add({.desc = "conditional_block|conditional_block_infer", .run = conditional_block});
+  table.add({.desc = "recurrent", .run = recurrent});
   table.add({.desc = "select_input", .run = select_input});
   table.add({.desc = "select_output", .run = select_output});
   table.add({.desc = "assert", .pir = "assert(Cond, Data)", .run = assertion});

@@ -147,7 +147,7 @@ void register_lists(OperatorTable& table) {
   table.add(
       {.pir = "builtin.slice(X) -> Out", .run = [](Call& call) { element_at(call, {"index"}); }});
 
-  table.add({.desc = "share_data",
+  table.add({.desc = "share_data|rnn_memory_helper",
              .pir = "share_data|assign_array|shadow_feed(X) -> Out; assign_out(X, Target) -> Out",
              .run = pass_on});
   table.add(
