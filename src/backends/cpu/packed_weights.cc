@@ -24,8 +24,7 @@ struct Packing {
 
   bool fits(const Tensor& packed) const {
     if (rows == 0 || cols == 0 || !packed.is_contiguous()) return false;
-    const int64_t lanes = micro_kernels<float>().lanes;
-    if (form == Form::kWinograd && (rows % lanes != 0 || cols % lanes != 0)) return false;
+    if (form == Form::kWinograd && rows % micro_kernels<float>().lanes != 0) return false;
     return kHeaderSize + groups * group_size() <= packed.numel();
   }
 

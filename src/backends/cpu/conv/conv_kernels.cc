@@ -240,8 +240,19 @@ void transform_from_tile(const float* const* tile, int64_t count, float* points,
 
 void transform_to_tile(const float* points, int64_t stride, int64_t count, const float* bias,
                        float* const* tile) {
+  const int64_t rest = count % kLanes<float>, whole = count - rest;
   transform_squares<OutputTransform>(Strided<const float>{points, stride}, Listed<float>{tile},
-                                     count, bias);
+                                     whole, bias);
+  if (rest == 0) return;
+  const Tag<float> d;
+  constexpr int kPixels = kWinogradOut * kWinogradOut;
+  HWY_ALIGN float last[kPixels * kLanes<float>];
+  transform_squares<OutputTransform>(Strided<const float>{points + whole, stride},
+                                     Strided<float>{last, kLanes<float>}, rest);
+  const V addend = bias ? hn::LoadN(d, bias + whole, rest) : hn::Zero(d);
+  for (int i = 0; i < kPixels; ++i) {
+    store_first(hn::Add(hn::Load(d, last + i * kLanes<float>), addend), d, tile[i] + whole, rest);
+  }
 }
 
 template <class Transform>

@@ -35,7 +35,8 @@ inline constexpr int kWinogradIn = 6;
 inline constexpr int kWinogradOut = 4;
 inline constexpr int kWinogradPoints = kWinogradIn * kWinogradIn;
 
-// Each routine transforms `count` channels, a whole number of vectors. A tile is the addresses of
+// Each routine transforms `count` channels, rounded up to whole vectors; but `output` reads no bias
+// and writes no pixel past `count`. A tile is the addresses of
 // its pixels in row-major order; the 36 points are `point_stride` apart, and the 9 taps
 // `tap_stride`. Each gradient's transform is the transpose of the forward one.
 struct WinogradKernels {

@@ -59,6 +59,14 @@ bool is_dense_3_tap(const ConvAxis& axis) {
   return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
 }
 
+// The backward passes also need the output channels in whole vectors.
+template <class T>
+bool has_winograd_forward(const ConvShape& s) {
+  return std::is_same_v<T, float> && !s.planar_input && s.groups == 1 &&
+         is_dense_3_tap(s.axes[0]) && is_dense_3_tap(s.axes[2]) && is_pointwise(s.axes[1]) &&
+         s.axes[1].in == 1 && s.in_channels % micro_kernels<T>().lanes == 0;
+}
+
 }  // namespace
 
 template <class T>
@@ -70,10 +78,7 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& s) {
   }
   if (s.groups != 1) return false;
   if (algorithm == ConvAlgorithm::kPointwise) return std::ranges::all_of(s.axes, is_pointwise);
-  const int64_t lanes = micro_kernels<T>().lanes;
-  return std::is_same_v<T, float> && is_dense_3_tap(s.axes[0]) && is_dense_3_tap(s.axes[2]) &&
-         is_pointwise(s.axes[1]) && s.axes[1].in == 1 && s.in_channels % lanes == 0 &&
-         s.out_channels % lanes == 0;
+  return has_winograd_forward<T>(s) && s.out_channels % micro_kernels<T>().lanes == 0;
 }
 
 template <class T>
@@ -81,8 +86,9 @@ ConvAlgorithm choose_algorithm(const ConvShape& s, Packings packings) {
   using enum ConvAlgorithm;
   if (supports<T>(kPointwise, s)) return kPointwise;
   if (supports<T>(kDepthwise, s)) return kDepthwise;
-  if (supports<T>(kWinograd, s) && winograd_relative_cost(s, packings) < 1) return kWinograd;
-  return kImplicitGemm;
+  const bool may_transform =
+      packings.winograd ? has_winograd_forward<T>(s) : supports<T>(kWinograd, s);
+  return may_transform && winograd_relative_cost(s, packings) < 1 ? kWinograd : kImplicitGemm;
 }
 
 template <class T>

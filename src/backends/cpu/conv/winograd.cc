@@ -80,6 +80,8 @@ class FilterSource {
   void transform(Interval ins, Interval outs, const Points& to, int64_t first_row) const {
     const int64_t width = to.row_stride;
     Scratch<float> taps(kFilterGroup * kTaps * width);  // [in][tap][out]
+    if (outs.size() % kernels_.lanes != 0)
+      std::fill_n(taps.data(), kFilterGroup * kTaps * width, 0);
     for (int64_t first = ins.begin; first < ins.end; first += kFilterGroup) {
       const int64_t count = std::min(kFilterGroup, ins.end - first);
       if (!reversed_) {
@@ -325,7 +327,7 @@ class Correlation : TiledPass {
   PanelProduct<float> product_of(Interval tiles, Interval ins, Interval outs,
                                  const Points& inputs) const {
     return {.rows = tiles.size(),
-            .cols = outs.size(),
+            .cols = round_up(outs.size(), kernels_.lanes),
             .depth = ins.size(),
             .a = {nullptr, inputs.row_stride},
             .depth_offsets = depth_offsets_.data(),
@@ -547,10 +549,11 @@ double winograd_relative_cost(const ConvShape& s, Packings packings) {
   constexpr double kTileCost = 400, kFilterCost = 400, kPackCost = 150;
   constexpr double kFetchCost = 8;  // of reading one number that was packed beforehand
   const double tiles = Tiling(s.batch, s.axes[0].out, s.axes[2].out).count();
-  const double filters = s.in_channels * s.out_channels;
-  return (kWinogradPoints * tiles * filters + kTileCost * tiles * (s.in_channels + s.out_channels) +
+  const int64_t out = round_up(s.out_channels, micro_kernels<float>().lanes);
+  const double filters = s.in_channels * out, direct = kTaps * s.batch * s.out_pixels() * filters;
+  return (kWinogradPoints * tiles * filters + kTileCost * tiles * (s.in_channels + out) +
           (packings.winograd ? kFetchCost * kWinogradPoints : kFilterCost) * filters) /
-         (s.multiply_adds() + (packings.panels ? kFetchCost * kTaps : kPackCost) * filters);
+         (direct + (packings.panels ? kFetchCost * kTaps : kPackCost) * filters);
 }
 
 }  // namespace sculler::cpu
