@@ -89,14 +89,20 @@ def export(name: str, folder: Path) -> None:
 
 
 def convertible_program(model: Model, folder: Path, scratch: str) -> Path:
-    """The converter lacks fill_constant_batch_size_like, so a copy has the batch size in it."""
+    """A copy with the input's sizes in it. The converter lacks fill_constant_batch_size_like, and
+    trims pooling windows to the declared sizes."""
     program = program_in(folder)
     if program.suffix == ".json":
         return program
     description = paddle.base.core.ProgramDesc(program.read_bytes())
     block = description.block(0)
     for op in map(block.op, range(block.op_size())):
-        if op.type() == "fill_constant_batch_size_like":
+        if op.type() == "feed":
+            block.find_var(op.output("Out")[0].encode()).set_shape(model.input_shape)
+        elif op.type() == "pool2d":
+            pooled = block.find_var(op.input("X")[0].encode())
+            pooled.set_shape([*pooled.shape()[:2], -1, -1])
+        elif op.type() == "fill_constant_batch_size_like":
             shape = op.attr("shape")
             shape[op.attr("output_dim_idx")] = model.input_shape[0]
             op.set_type("fill_constant")
