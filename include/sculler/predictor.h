@@ -27,6 +27,8 @@ struct LodTensor {
 struct PredictorOptions {
   int threads = 0;       // at most this many per run; 0 leaves the process's setting
   bool optimize = true;  // without it, the file's operations run one by one
+  // A result may stay channels-last, which saves a pass where the caller copies it anyway.
+  bool keeps_layout = false;
 };
 
 // Copies share the weights and the compiled code. Any number of threads may run one at once.
@@ -47,7 +49,7 @@ class Predictor {
   const std::vector<PortInfo>& outputs() const;
 
   // The inputs are in the order of inputs(), with any strides, and are left unchanged. The results
-  // are in C order and belong to the caller.
+  // belong to the caller, and are in C order unless the options keep their layout.
   TensorList run(const TensorList& inputs) const;
   // With an observer, the operations run one by one, and it sees each tensor that they give.
   std::vector<LodTensor> run_with_lod(const std::vector<LodTensor>& inputs,

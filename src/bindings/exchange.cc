@@ -38,20 +38,31 @@ class Buffer : public RefCounted {
       shape.push_back(view_.shape[axis]);
       layout.strides.push_back(view_.strides[axis] / view_.itemsize);
     }
+    return over(shape, dtype, std::move(layout));
+  }
+
+  Tensor as_dense(const Dims& shape, DType dtype) {
+    return over(shape, dtype, {contiguous_strides(shape)});
+  }
+
+ private:
+  Tensor over(const Dims& shape, DType dtype, Layout layout) {
     return Tensor::over(Ref<Storage>::make(cpu_device(), view_.buf, Ref<Buffer>::share(this)),
                         shape, dtype, std::move(layout));
   }
 
- private:
   Py_buffer view_{};
 };
 
 // Reads `kind` and `itemsize`, since NumPy computes a dtype's name in Python, slowly.
 DType array_dtype(nb::handle array) {
   constexpr std::string_view kKinds = "buiiiifuffcc";  // in DType's order; uint16 is bfloat16
-  const nb::object type = array.attr("dtype");
-  const char kind = nb::str(type.attr("kind")).c_str()[0];
-  const auto bytes = nb::cast<size_t>(type.attr("itemsize"));
+  static const nb::handle dtype_name = PyUnicode_InternFromString("dtype");
+  static const nb::handle kind_name = PyUnicode_InternFromString("kind");
+  static const nb::handle size_name = PyUnicode_InternFromString("itemsize");
+  const nb::object type = array.attr(dtype_name);
+  const char kind = nb::str(type.attr(kind_name)).c_str()[0];
+  const auto bytes = nb::cast<size_t>(type.attr(size_name));
   for (size_t i = 0; i < kKinds.size(); ++i) {
     if (kKinds[i] == kind && item_size(static_cast<DType>(i)) == bytes)
       return static_cast<DType>(i);
@@ -60,12 +71,26 @@ DType array_dtype(nb::handle array) {
        nb::str(type).c_str(), kAnyDType);
 }
 
-void copy_to_array(const Tensor& tensor, nb::handle array) {
+// References that are kept for the life of the process.
+std::array<nb::handle, kDTypeCount> numpy_dtypes() {
+  const nb::object make = nb::module_::import_("numpy").attr("dtype");
+  std::array<nb::handle, kDTypeCount> types;
+  for (int i = 0; i < kDTypeCount; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    types.at(i) =
+        make(dtype == DType::kBFloat16 ? "uint16" : format("{}", dtype).c_str()).release();
+  }
+  return types;
+}
+
+nb::object to_array(const Tensor& tensor) {
+  static const nb::handle empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
+  static const auto types = numpy_dtypes();
   const Tensor x = tensor.has_storage() && current_tracer() == nullptr ? tensor : readable(tensor);
   synchronize(x);
-  const Tensor target = Ref<Buffer>::make(array, PyBUF_RECORDS)->as_tensor(array_dtype(array));
-  require(target.defined() && target.shape() == x.shape(), "the array does not fit {}", x);
-  write_elements(target, x);
+  nb::object array = empty(to_python(x.shape()), types.at(static_cast<size_t>(x.dtype())));
+  write_elements(Ref<Buffer>::make(array, PyBUF_WRITABLE)->as_dense(x.shape(), x.dtype()), x);
+  return array;
 }
 
 DLDataType dlpack_dtype(DType dtype) {
@@ -204,7 +229,16 @@ Tensor tensor_from_array(nb::handle array) {
 
 void bind_exchange(nb::module_& module) {
   module.def("from_array", [](nb::handle array) { return to_python(tensor_from_array(array)); });
-  module.def("copy_to_array", copy_to_array);
+  module.def("to_array", to_array);
+  // These two run eagerly during a capture too.
+  module.def("from_array_now", [](nb::handle array) {
+    const Tracing paused(nullptr);
+    return to_python(tensor_from_array(array));
+  });
+  module.def("to_array_now", [](const Tensor& x) {
+    const Tracing paused(nullptr);
+    return to_array(x);
+  });
   module.def("to_dlpack", to_dlpack, nb::arg("x"), nb::arg("is_versioned"), nb::arg("copy").none());
   module.def("from_dlpack", from_dlpack, nb::arg().none());
 }

@@ -38,24 +38,56 @@ void show(nb::handle observer, std::string_view type, std::string_view name, Ten
   observer(text_to_python(type), text_to_python(name), to_python(std::move(value)));
 }
 
-nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, const nb::object& observer) {
+LodTensor to_input(nb::handle tensor, nb::handle lod) {
+  LodTensor input = {to_tensor(tensor, "an input")};
+  if (nb::len(lod) == 0) return input;
+  for (const nb::handle level : lod)
+    input.lod.push_back(to_value(level, {"lod", ArgType::kInts}).as<Ints>());
+  return input;
+}
+
+nb::list lod_to_python(const std::vector<Ints>& lod) {
+  nb::list levels;
+  for (const Ints& level : lod) levels.append(to_python(to_dims(level)));
+  return levels;
+}
+
+std::vector<LodTensor> run_observed(const Predictor& predictor,
+                                    const std::vector<LodTensor>& inputs, nb::handle observer) {
+  if (observer.is_none()) return predictor.run_with_lod(inputs);
+  return predictor.run_with_lod(
+      inputs, [&](std::string_view type, std::string_view name, const Tensor& value) {
+        show(observer, type, name, value.alias());
+      });
+}
+
+nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, nb::handle observer) {
   std::vector<LodTensor> given;
-  for (const nb::handle pair : inputs) {
-    LodTensor& input = given.emplace_back(LodTensor{to_tensor(pair[0], "an input")});
-    for (const nb::handle level : nb::object(pair[1]))
-      input.lod.push_back(to_value(level, {"lod", ArgType::kInts}).as<Ints>());
-  }
-  const auto watch = [&](std::string_view type, std::string_view name, const Tensor& value) {
-    show(observer, type, name, value.alias());
-  };
+  for (const nb::handle pair : inputs) given.push_back(to_input(pair[0], pair[1]));
   nb::list results;
-  for (LodTensor& output :
-       predictor.run_with_lod(given, observer.is_none() ? Predictor::Observer() : watch)) {
-    nb::list levels;
-    for (const Ints& level : output.lod) levels.append(to_python(to_dims(level)));
-    results.append(nb::make_tuple(to_python(std::move(output.tensor)), levels));
-  }
+  for (LodTensor& output : run_observed(predictor, given, observer))
+    results.append(nb::make_tuple(to_python(std::move(output.tensor)), lod_to_python(output.lod)));
   return results;
+}
+
+// The lists go by port, and the outputs' entries are replaced. It does nothing, and returns false,
+// while an input is None.
+bool run_ports(const Predictor& predictor, nb::list values, nb::list lods, nb::handle observer) {
+  const size_t count = predictor.inputs().size(), all = count + predictor.outputs().size();
+  require(values.size() == all && lods.size() == all, "the model has {} ports", all);
+  // A run that fails must not leave the last one's results to be read as its own.
+  for (size_t port = count; port < all; ++port) values[port] = nb::none();
+  std::vector<LodTensor> given;
+  for (size_t port = 0; port < count; ++port) {
+    if (values[port].is_none()) return false;
+    given.push_back(to_input(values[port], lods[port]));
+  }
+  std::vector<LodTensor> outputs = run_observed(predictor, given, observer);
+  for (size_t port = count; port < all; ++port) {
+    values[port] = to_python(std::move(outputs[port - count].tensor));
+    lods[port] = lod_to_python(outputs[port - count].lod);
+  }
+  return true;
 }
 
 nb::list run_program(const paddle::Runner& runner, nb::handle inputs, nb::handle weights,
@@ -79,14 +111,15 @@ void bind_predictor(nb::module_& module) {
           [](nb::handle path, nb::handle weights_path, int threads, bool optimize) {
             const std::string program = path_from(path), weights = path_from(weights_path);
             const InterpreterReleased released;
-            return Predictor::load(program, weights, {threads, optimize});
+            return Predictor::load(program, weights, {threads, optimize, true});
           },
           "path"_a, "weights_path"_a = "", "threads"_a = 0, "optimize"_a = true)
       .def_static(
           "from_memory",
           [](const nb::bytes& program, const nb::bytes& weights, int threads, bool optimize) {
             return Predictor::from_memory({program.c_str(), program.size()},
-                                          {weights.c_str(), weights.size()}, {threads, optimize});
+                                          {weights.c_str(), weights.size()},
+                                          {threads, optimize, true});
           },
           "program"_a, "weights"_a, "threads"_a = 0, "optimize"_a = true)
       .def_prop_ro("inputs", [](const Predictor& self) { return ports_to_python(self.inputs()); })
@@ -96,6 +129,7 @@ void bind_predictor(nb::module_& module) {
              return to_python(self.run(to_tensors(inputs, "inputs")));
            })
       .def("run_with_lod", run_with_lod, "inputs"_a, "observer"_a = nb::none())
+      .def("run_ports", run_ports, nb::arg(), nb::arg(), nb::arg().none())
       .def("explain", [](const Predictor& self) { return text_to_python(self.explain()); });
 
   nb::class_<paddle::Runner>(module, "Runner", "Runs a model's program on any weights.")

@@ -88,10 +88,13 @@ TensorList offsets_of(const LodTensor& input, const std::string& name) {
   return levels;
 }
 
-LodTensor hand_over(Held output) {
+LodTensor hand_over(Held output, bool keeps_layout) {
   LodTensor result = {std::move(output.tensors[0])};
   const TensorImpl& impl = result.tensor.impl();
-  if (!result.tensor.is_contiguous() || !impl.has_one_owner() || !impl.storage->has_one_owner() ||
+  const bool has_layout = result.tensor.is_contiguous() ||
+                          (keeps_layout && result.tensor.rank() > 2 &&
+                           result.tensor.has_strides(channels_last_strides(result.tensor.shape())));
+  if (!has_layout || !impl.has_one_owner() || !impl.storage->has_one_owner() ||
       impl.storage->is_foreign())
     result.tensor = contiguous_copy(result.tensor);
   for (const Tensor& level : output.lod) {
@@ -159,6 +162,8 @@ class Predictor::State {
     }
     return run_from(choice->variant->step_count(), std::move(state), {});
   }
+
+  bool keeps_layout() const { return options_.keeps_layout; }
 
   std::string explain() const {
     const std::scoped_lock lock(mutex_);
@@ -280,7 +285,7 @@ std::vector<LodTensor> Predictor::run_with_lod(const std::vector<LodTensor>& inp
   const NoGrad no_grad;
   std::vector<LodTensor> results;
   for (Held& output : state_->run(state_->prepare(inputs), observer))
-    results.push_back(hand_over(std::move(output)));
+    results.push_back(hand_over(std::move(output), state_->keeps_layout()));
   return results;
 }
 

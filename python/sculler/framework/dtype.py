@@ -52,7 +52,6 @@ def name_of(type: DTypeLike) -> str:
 
 
 # NumPy has no bfloat16. As in Paddle, its bits travel as uint16.
-NUMPY_DTYPES = {each: np.dtype("uint16" if each is bfloat16 else name_of(each)) for each in dtype}
 
 
 def resolve(type: DTypeLike | None) -> dtype:

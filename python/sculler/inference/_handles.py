@@ -69,7 +69,7 @@ class Requests:
 
 def copied_from(array: np.ndarray, name: str) -> _core.Tensor:
     try:
-        return _core.from_array(array)
+        return _core.from_array_now(array)
     except _core.DTypeError as error:
         raise _core.DTypeError(f"the input {name!r}: {error}") from None
 
@@ -104,8 +104,7 @@ class Tensor:
                 f"copy_from_cpu: {self!r} takes a NumPy array, not {type(data).__name__}; "
                 "share_external_data takes a Tensor"
             )
-        with _capture.paused():
-            self._set("copy_from_cpu", copied_from(data, self._port.name))
+        self._set("copy_from_cpu", copied_from(data, self._port.name))
 
     def share_external_data(self, data: _core.Tensor | np.ndarray) -> None:
         """Make an input read this memory, without a copy, at each later run."""
@@ -120,8 +119,7 @@ class Tensor:
 
     def copy_to_cpu(self) -> np.ndarray:
         """A new array of the values, in C order."""
-        with _capture.paused():
-            return self._value_in(self._requests.current()).__array__()
+        return _core.to_array_now(self._value_in(self._requests.current()))
 
     def shape(self) -> list[int]:
         """The value's shape. Before there is one, the declared shape, with -1 for a free size."""
@@ -157,7 +155,8 @@ class Tensor:
     def _set(self, method: str, value: _core.Tensor) -> None:
         request = self._request_to_write(method)
         request.values[self._index] = value
-        request.shapes.pop(self._index, None)
+        if request.shapes:
+            request.shapes.pop(self._index, None)
 
     def _value_in(self, request: Request) -> _core.Tensor:
         value = request.values[self._index]
@@ -172,4 +171,5 @@ class Tensor:
                 f"{self!r} was reshaped to {shape}, but holds values of shape {value._sizes()}; "
                 "call copy_from_cpu after reshape"
             )
-        return value.reshape(shape)
+        with _capture.paused():
+            return value.reshape(shape)

@@ -66,12 +66,19 @@ class Predictor:
 
         Given a tensor or an array for each input, run on those, and return the outputs too.
         """
-        _capture.refuse("run a Predictor")
-        with _capture.paused():
-            if inputs is None:
-                self._run(self._requests.current())
-                return None
-            results = self._run(self._request_for(inputs))
+        if _core.is_capturing():
+            _capture.refuse("run a Predictor")
+            with _capture.paused():
+                return self.run(inputs)
+        request = self._requests.current() if inputs is None else self._request_for(inputs)
+        if self._profile is None:
+            self._run(request)
+        else:
+            with self._profile():
+                self._run(request)
+        if inputs is None:
+            return None
+        results = [handle._value_in(request) for handle in self._outputs]
         for handle, result in zip(self._outputs, results, strict=True):
             result.name = handle.name()
         return results
@@ -89,16 +96,16 @@ class Predictor:
         request.shapes.clear()
         return request
 
-    def _run(self, request: Request) -> list[_core.Tensor]:
-        count = len(self._inputs)
-        # A run that fails must not leave the last one's results to be read as its own.
-        request.values[count:] = [None] * len(self._outputs)
-        inputs = [(each._value_in(request), request.lods[each._index]) for each in self._inputs]
-        with self._profile() if self._profile else contextlib.nullcontext():
-            outputs = self._native.run_with_lod(inputs, self._observe if self._hooks else None)
-        request.values[count:] = results = [value for value, _ in outputs]
-        request.lods[count:] = [lod for _, lod in outputs]
-        return results
+    def _run(self, request: Request) -> None:
+        observer = self._observe if self._hooks else None
+        if request.shapes or not self._native.run_ports(request.values, request.lods, observer):
+            count = len(self._inputs)
+            request.values[count:] = [None] * len(self._outputs)
+            # This names an input that is missing, or that its new shape does not fit.
+            values = request.values[:]
+            values[:count] = [handle._value_in(request) for handle in self._inputs]
+            self._native.run_ports(values, request.lods, observer)
+            request.values[count:] = values[count:]
 
     def _observe(self, op_type: str, name: str, value: _core.Tensor) -> None:
         for hook in self._hooks:

@@ -9,7 +9,7 @@ import numpy as np
 from sculler import _core
 from sculler._core import Tensor, ops
 from sculler.device import PlaceLike, resolve_place
-from sculler.framework.dtype import NUMPY_DTYPES, bfloat16
+from sculler.framework.dtype import bfloat16
 
 __all__ = ["from_dlpack", "to_dlpack", "tolist"]
 METHODS = ["numpy", "item", "__array__", "__dlpack__", "__dlpack_device__"]
@@ -39,27 +39,21 @@ class _ZeroDimensional(np.ndarray):
         return repr(np.asarray(self))
 
 
-def _copied(x: Tensor) -> np.ndarray:
-    array = np.empty(x._sizes(), NUMPY_DTYPES[x.dtype])
-    _core.copy_to_array(x, array)
-    return array
-
-
 def values_of(x: Tensor) -> np.ndarray:
     """An array of the values, with bfloat16 widened to float32."""
-    return _copied(ops.cast(ops.detach(x), "float32") if x.dtype is bfloat16 else x)
+    return _core.to_array(ops.cast(ops.detach(x), "float32") if x.dtype is bfloat16 else x)
 
 
 def numpy(x: Tensor) -> np.ndarray:
     """A copy in C order. As in Paddle, bfloat16 comes as its bits, in uint16."""
-    array = _copied(x)
+    array = _core.to_array(x)
     return array if array.ndim else array.view(_ZeroDimensional)
 
 
 def __array__(x: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     if copy is False:
         raise ValueError("an array of a tensor is a copy; numpy.from_dlpack shares the memory")
-    return _copied(x) if dtype is None else values_of(x).astype(dtype, copy=False)
+    return _core.to_array(x) if dtype is None else values_of(x).astype(dtype, copy=False)
 
 
 def tolist(x: Tensor) -> Any:
