@@ -8,15 +8,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from contender import Contender, WorkerError, environment_for, interpreter_for
+from contender import Contender, environment_for, interpreter_for
 from inference_models import MODELS, SHARED_MODELS, folder_of, program_in
-from racing import EAGER, best_peer, contenders_for, duration, print_table, race, verdict
+from racing import EAGER, agreeing, best_peer, contenders_for, duration, print_table, race, verdict
 
 WORKER = "inference_worker.py"
 MEAN_TARGET_RATIO, LEAST_TARGET_RATIO, FIRST_RESULT_TARGET_RATIO = 1.1, 0.9, 5
-TOLERANCE = 1e-3  # relative to an output's largest value
+
 FIRST_RESULT_MODELS = ("shufflenetv2", "ppocrv3-det", "ppocr-rec-french", "resnet50")
 
 PEER_TITLES = {
@@ -68,27 +66,6 @@ def peers_for(model: str) -> list[str]:
     return peers if is_legacy else [name for name in peers if "old-ir" not in name.split()]
 
 
-def agreeing(contenders: Sequence[Contender], model: str) -> list[Contender]:
-    """Sculler, which comes first, and the peers that can run the model and give its outputs."""
-    ours, *peers = contenders
-    expected = np.array(ours.ask("prepare", model))
-    able = []
-    for peer in peers:
-        try:
-            outputs = np.array(peer.ask("prepare", model))
-        except WorkerError as failure:
-            print(f"Left out of {model}, as it fails: {failure}\n")
-            continue
-        error = (np.abs(outputs - expected).max(1) / np.abs(expected).max(1)).max()
-        if error < TOLERANCE:
-            able.append(peer)
-        else:
-            print(f"Left out of {model}, as its result differs by {error:.1e}: {peer.name}\n")
-    if not any(peer.framework == "paddle-inference" for peer in able):
-        raise SystemExit(f"{model}: Sculler's result does not agree with Paddle's")
-    return [ours, *able]
-
-
 def best_of(runtime: str, times: dict[str, float]) -> str:
     own = [seconds for name, seconds in times.items() if name.split()[0] == runtime]
     return duration(min(own)) if own else "fails"
@@ -98,7 +75,7 @@ def bench_inference(options: argparse.Namespace) -> None:
     rows, ratios = [], {}
     for model in available(options.models, options.threads):
         with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
-            times = race(agreeing(contenders, model), options.rounds)
+            times = race(agreeing(contenders, model, "paddle-inference", axis=1), options.rounds)
         ratios[model] = times[best_peer(times)] / times[EAGER]
         shape = "×".join(map(str, MODELS[model].input_shape))  # noqa: RUF001
         cells = [best_of(runtime, times) for runtime in (EAGER, *PEER_TITLES)]

@@ -6,11 +6,14 @@ import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from contender import Contender
+import numpy as np
+
+from contender import Contender, WorkerError
 
 TURN_SECONDS = 0.1
 TRIAL_ROUNDS = 2  # after these, settings that are far behind the best peer stop running
 FAR_BEHIND = 1.6
+TOLERANCE = 1e-3  # relative to a result's largest value
 EAGER, COMPILED = "sculler", "sculler compiled"
 
 versions: dict[str, str] = {}
@@ -30,6 +33,32 @@ def contenders_for(
         for contender in contenders:
             versions[contender.framework] = contender.ask("version")
         yield contenders
+
+
+def agreeing(
+    contenders: Sequence[Contender], work: str, judge: str, axis: int | None = None
+) -> list[Contender]:
+    """Sculler, which comes first, and the others that can run the work and give its result.
+
+    The framework `judge` must be among them. With `axis`, each line along it has its own scale.
+    """
+    ours, *others = contenders
+    expected = np.array(ours.ask("prepare", work))
+    able = []
+    for other in others:
+        try:
+            result = np.array(other.ask("prepare", work))
+        except WorkerError as failure:
+            print(f"Left out of {work}, as it fails: {failure}\n")
+            continue
+        error = (np.abs(result - expected).max(axis) / np.abs(expected).max(axis)).max()
+        if error < TOLERANCE:
+            able.append(other)
+        else:
+            print(f"Left out of {work}, as its result differs by {error:.1e}: {other.name}\n")
+    if not any(other.framework == judge for other in able):
+        raise SystemExit(f"{work}: Sculler's result does not agree with that of {judge}")
+    return [ours, *able]
 
 
 def race(contenders: Sequence[Contender], rounds: int) -> dict[str, float]:

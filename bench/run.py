@@ -8,9 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from contender import Contender, WorkerError, environment_for, interpreter_for
+from contender import Contender, environment_for, interpreter_for
 from inference import bench_first_result, bench_inference
 from inference_models import MODELS
 from memory import bench_memory
@@ -18,6 +16,7 @@ from ocr import bench_ocr
 from racing import (
     COMPILED,
     EAGER,
+    agreeing,
     best_peer,
     contenders_for,
     duration,
@@ -40,23 +39,7 @@ from workloads import (
 
 
 def prepared(contenders: Sequence[Contender], work: str) -> list[Contender]:
-    """Those that can run the work and agree on its result with the first, eager Sculler."""
-    ours, *others = contenders
-    expected = np.array(ours.ask("prepare", work))
-    able = []
-    for other in others:
-        try:
-            error = np.abs(other.ask("prepare", work) - expected).max() / np.abs(expected).max()
-        except WorkerError as failure:
-            print(f"Left out of {work}, as it fails: {failure}\n")
-            continue
-        if error < 1e-3:
-            able.append(other)
-        else:
-            print(f"Left out of {work}, as its result differs by {error:.1e}: {other.name}\n")
-    if not any(other.framework == "torch" for other in able):
-        raise SystemExit(f"{work}: Sculler's result does not agree with PyTorch's")
-    return [ours, *able]
+    return agreeing(contenders, work, judge="torch")
 
 
 def cold_torch_compile(figures: dict[str, float]) -> str | None:
