@@ -118,6 +118,15 @@ def test_pir_keeps_every_attribute():
     assert Model.from_memory(written).program_bytes() == written
 
 
+def test_a_parameter_that_paddle_does_not_store_is_no_weight():
+    state = files.pir_weight(1, "lstm_0.dropout_state__non_persistable", [2]) | {"OA": [0, 1, 0]}
+    total = files.pir_operation("1.add", [1, 2], {3: files.pir_type([2])})
+    program = files.pir(state, files.pir_weight(2, "w", [2]), total, files.pir_fetch(3, "y"))
+    for text in (program, Model.from_memory(program).program_bytes()):
+        predictor = _core.Predictor.from_memory(text, files.record(np.float32([3, 4])))
+        assert predictor.run([])[0].tolist() == [3, 4]
+
+
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_json_reads_alike_however_it_is_laid_out(version):
     clean = files.dense_pir(version=version)

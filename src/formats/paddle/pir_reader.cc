@@ -271,7 +271,7 @@ class ProgramReader {
     for (const Value operation : operations) {
       const std::string_view tag = tag_of(operation);
       naming(tag, [&] {
-        if (tag == "p") return read_parameter(operation);
+        if (tag == "p") return read_parameter(operation, index);
         read_operation(operation, index, depth, operation.end() == operations.end());
       });
     }
@@ -291,14 +291,39 @@ class ProgramReader {
     return entry->second;
   }
 
-  void read_parameter(Value operation) {
+  void read_parameter(Value operation, int block) {
     const Value result = operation["O"];
+    const std::string name = checked_name(operation["A"].at(3).text());
+    const std::optional<Value> flags = operation.find("OA");
+    const auto has_flag = [&](int place) {
+      return flags && flags->begin() != flags->end() && flags->at(place).integer() != 0;
+    };
+    if (name.ends_with("__non_persistable") && !has_flag(0)) return read_scratch(result, block);
     Variable weight = read_type(result["TT"]);
     weight.is_parameter = operation["A"].at(1).integer() != 0;
-    const std::optional<Value> flags = operation.find("OA");
-    weight.stop_gradient = flags && flags->begin() != flags->end() && flags->at(1).integer() != 0;
-    define(result["%"].integer(),
-           add_weight(std::move(weight), checked_name(operation["A"].at(3).text())));
+    weight.stop_gradient = has_flag(1);
+    define(result["%"].integer(), add_weight(std::move(weight), name));
+  }
+
+  // jit.save lists a recurrent layer's dropout state as a parameter, but stores no values for it.
+  // It becomes a tensor of zeros, which either dialect can express.
+  void read_scratch(Value result, int block) {
+    using Type = Attribute::Type;
+    const int64_t number = result["%"].integer();
+    const VariableId id = add(result["TT"], number, block);
+    define(number, id);
+    const Variable& scratch = program_.variables[id];
+    if (scratch.kind != Variable::Kind::kTensor || !scratch.dtype || !scratch.shape) {
+      fail(ErrorKind::kFormat, "a parameter that is not stored must be a dense tensor");
+    }
+    program_.blocks[block].operations.push_back(
+        {.type = "full",
+         .outputs = {{.variables = {id}}},
+         .attributes = {
+             {"shape", Type::kIntArray, true, {scratch.shape->begin(), scratch.shape->end()}},
+             {.name = "value", .type = Type::kFloat64, .numbers = {0.0}},
+             {.name = "dtype", .type = Type::kDType, .strings = {to_string(*scratch.dtype)}},
+             {.name = "place", .type = Type::kPlace}}});
   }
 
   void read_operation(Value source, int block, int depth, bool is_last) {
