@@ -52,6 +52,10 @@ Executable::Executable(std::unique_ptr<ir::Graph> graph, const CompileOptions& o
 
 Executable::~Executable() = default;
 
+void Executable::forget_plans() const {
+  if (routine_) routine_->forget_plans();
+}
+
 TensorList Executable::run(TensorList inputs, ir::SymbolBindings& symbols) const {
   const NoGrad no_grad;
   if (!routine_ || current_tracer() != nullptr)

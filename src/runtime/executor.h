@@ -26,6 +26,8 @@ class Executable {
   // The other results are returned. Each is dense, and shares memory with nothing else.
   // `symbols` holds those that no parameter binds, and gains those of the graph's body.
   TensorList run(TensorList inputs, ir::SymbolBindings& symbols) const;
+  // Frees what it keeps for the sizes that it has met.
+  void forget_plans() const;
 
  private:
   std::unique_ptr<ir::Graph> graph_;

@@ -134,6 +134,10 @@ ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
   return state;
 }
 
+void ModelVariant::forget_plans() const {
+  if (is_compiled_.load(std::memory_order_acquire)) executable_->forget_plans();
+}
+
 std::string ModelVariant::explain() const {
   if (!is_compiled_.load(std::memory_order_acquire)) return {};
   std::string text;

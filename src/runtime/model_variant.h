@@ -34,6 +34,7 @@ class ModelVariant {
   bool accepts(const Inputs& inputs) const;
   // The program's state after step_count() steps.
   Runner::State run(const Inputs& inputs) const;
+  void forget_plans() const;
   // Empty until it has run.
   std::string explain() const;
 

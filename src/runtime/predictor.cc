@@ -235,8 +235,14 @@ class Predictor::State {
     }
     if (best == nullptr) note_retreat("no graph fits their shapes");
     const std::scoped_lock lock(mutex_);
-    if (choices_.size() == kMaxRememberedShapes) choices_.clear();
+    if (choices_.size() == kMaxRememberedShapes) forget_shapes();
     return choices_[std::move(key)] = std::make_shared<Choice>(best);
+  }
+
+  // With the plans, or a variant that few inputs need would gather them for thousands of runs.
+  void forget_shapes() {
+    choices_.clear();
+    for (const auto& variant : variants_) variant->forget_plans();
   }
 
   const ModelVariant* variant_with(InputPatterns patterns) {

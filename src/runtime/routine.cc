@@ -23,6 +23,14 @@ size_t Routine::plan_count() const {
   return entries_.size();
 }
 
+void Routine::forget_plans() const {
+  for (const Instruction& instruction : program_.instructions) {
+    for (const auto& region : instruction.regions) region->forget_plans();
+  }
+  const std::scoped_lock lock(mutex_);
+  entries_.clear();
+}
+
 TensorList Runner::run(TensorList inputs, ir::SymbolBindings& symbols, RunContext& context) {
   for (const int i : routine_.symbolic_parameters_) {
     if (inputs[i].defined())

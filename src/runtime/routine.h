@@ -18,6 +18,8 @@ class Routine {
 
   const Program& program() const { return program_; }
   size_t plan_count() const;
+  // Its regions' too. A run in progress keeps the plan that it has.
+  void forget_plans() const;
 
  private:
   friend class Runner;

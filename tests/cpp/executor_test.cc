@@ -86,6 +86,8 @@ TEST(Routine, KeepsABoundedNumberOfPlans) {
     EXPECT_EQ(*results.front().data<float>(), 2.0F * static_cast<float>(size));
     EXPECT_EQ(routine.plan_count(), std::min<size_t>(size, Routine::kMaxPlans));
   }
+  routine.forget_plans();
+  EXPECT_EQ(routine.plan_count(), size_t{0});
 }
 
 }  // namespace

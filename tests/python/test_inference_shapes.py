@@ -1,6 +1,7 @@
 """What a predictor compiles for which shapes, and what it leaves to run op by op."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -21,6 +22,14 @@ def test_free_sizes_share_one_compilation(save):  # noqa: F811
     for rows in range(300):  # more shapes than are remembered
         model.check(normal(1 + rows % 3, rows, 4))
     assert model.explanation() == ["(float32[n0, n1, 4]): compiled whole"]
+
+
+def test_threads_run_on_while_shapes_are_forgotten(save):  # noqa: F811
+    predictor = save(lambda x: (x @ MATRIX).tanh(), [None, 4]).predictor
+    inputs = [normal(rows, 4) for rows in range(1, 600)]
+    with ThreadPoolExecutor(8) as pool:
+        actual = list(pool.map(lambda x: predictor.run([x])[0], inputs))
+    assert_same(actual, [predictor.run([x])[0] for x in inputs])
 
 
 def test_a_declared_size_is_only_a_hint(save):  # noqa: F811
