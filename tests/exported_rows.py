@@ -5,22 +5,47 @@ import dataclasses
 import numpy as np
 
 import sculler
+from op_table import all_cases
 from op_table.case import evaluate
 from op_table.harness import calls
 from op_table.harness.arrays import Array, as_list, assert_close
 from op_table.harness.compiled import has_bindable_sizes
 from op_table.harness.sample import Sample, bind, inputs_of, shape_of, usual
+from op_table.random import KEY
 from sculler import _core
 from sculler._core import ops
 from sculler.framework._exported_models import Export, Source, output_names
 
 DIALECTS = ("program_desc", "pir")
 
+# The rows that cannot be exported, and those that need fixed sizes, with words of the error.
+REFUSED = {
+    "packing.pack_weight-columns": "pack_weight: Paddle has no operator",
+    "packing.pack_weight-rows": "pack_weight: Paddle has no operator",
+    "packing.pack_weight-taps": "pack_weight: Paddle has no operator",
+    "program.host_call": "host_call: Paddle has no operator",
+    "random.random_truncated_normal": "random_truncated_normal: Paddle has no operator",
+    "random.random_integers-widest": "low has 32 bits",
+}
+NEED_FIXED_SIZES = {
+    "recurrent.rnn-LSTM": "rnn: Paddle needs fixed sizes",
+    "recurrent.rnn-GRU": "rnn: Paddle needs fixed sizes",
+    "resize.interpolate-antialiased linear": "need fixed sizes",
+    "resize.interpolate-antialiased cubic": "need fixed sizes",
+    "scan.linear_scan": "needs a fixed size",
+    "scan.linear_scan-reverse": "needs a fixed size",
+}
+CASES = all_cases()
+EXPORTED = [name for name in CASES if name not in REFUSED]
+
+
+def takes_symbols(name):
+    return has_bindable_sizes(CASES[name]) and name not in NEED_FIXED_SIZES
+
 
 def is_random(case):
-    return (
-        case.op.startswith("random_") or " key" in getattr(ops, case.op).__doc__.partition(")")[0]
-    )
+    """Paddle draws from its own generator, so only dtypes and shapes can agree."""
+    return case.op.startswith("random_") or any(x is KEY for x in case.args)
 
 
 @dataclasses.dataclass
@@ -53,7 +78,6 @@ def export_row(case, dtype, symbolic):
     sample = Sample.draw(case, dtype)
     if not symbolic:
         return ExportedRow(_capture(sample, sample.sizes), [sample])
-    assert has_bindable_sizes(case)
     symbols = {name: _core.Dim.symbol(name) for name in sample.sizes}
     other = Sample.draw(case, dtype, {name: size + 3 for name, size in usual(case).items()})
     return ExportedRow(_capture(sample, symbols), [sample, other])

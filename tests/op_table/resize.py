@@ -105,6 +105,11 @@ CASES = [
         *(IMAGES, [1, 1], None, "linear"),
         paddle=Differs("Paddle reads the first cell, not the centre, for an axis of length 1"),
     ),
+    row(
+        "scaled to one row",
+        *(normal(B, C, 7, W), None, [0.25, 2.0], "cubic"),
+        paddle=Differs("Paddle reads the first cell, not the centre, for an axis of length 1"),
+    ),
     Case("pixel_shuffle", normal(B, 4 * C, H, W), 2, ref=pixel_shuffle, paddle="F.pixel_shuffle"),
     Case(
         "pixel_unshuffle",

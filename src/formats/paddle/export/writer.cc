@@ -283,7 +283,8 @@ void Writer::write(const Op& op, Args args, const TensorList& results,
     return !x.defined() || (x.shape().contains(0) &&
                             std::ranges::all_of(x.shape(), [&](Dim n) { return is_known(n); }));
   };
-  if (op.name() != "full" && std::ranges::all_of(results, is_empty)) {
+  const bool makes_empty_tensors = op.name() == "full" || op.name() == "complex";
+  if (!makes_empty_tensors && std::ranges::all_of(results, is_empty)) {
     for (const Tensor& x : results)
       values.push_back(x.defined() ? full(x.shape(), 0, x.dtype()) : x);
   } else if (const Entry* entry = find_entry(op.name())) {

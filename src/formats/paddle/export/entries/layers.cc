@@ -123,6 +123,8 @@ Tensor write_dormant_dropout(Writer& w, In x, double p, bool upscale) {
 // Paddle lists all the weights, and then all the biases.
 TensorList write_rnn(Writer& w, In x, In hidden, In cell, const TensorList& weights, In lengths,
                      const std::string& mode) {
+  require(all_ints(weights[0].shape()), "Paddle needs fixed sizes for the weights, not {}",
+          weights[0].shape());
   TensorList listed;
   for (const int kind : {0, 2}) {
     for (int at = kind; at < weights.size(); at += 4) listed.append(&weights[at], &weights[at] + 2);

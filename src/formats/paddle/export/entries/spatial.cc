@@ -165,6 +165,13 @@ struct Pool {
         pairs(2 * output_size.size(), 0),
         is_adaptive(true) {}
 
+  bool is_even() const {
+    for (int i = 0; i < pairs.size(); i += 2) {
+      if (pairs[i] != pairs[i + 1]) return false;
+    }
+    return true;
+  }
+
   // The padding with which windows that all fit give that shape.
   Dims covering_pairs(In x, const Dims& shape) const {
     Dims covering = pairs;
@@ -244,7 +251,9 @@ TensorList write_max_pool(Writer& w, In x, List kernel, List stride, List paddin
 Tensor write_avg_pool(Writer& w, In x, List kernel, List stride, List padding, bool same,
                       bool ceil_mode, bool exclusive, Divisor divisor) {
   const Pool pool(x, kernel, stride, padding, same, ceil_mode);
-  if (!divisor) return write_pool(w, x, pool, "avg", exclusive);
+  if (!divisor && (exclusive || pool.is_even())) return write_pool(w, x, pool, "avg", exclusive);
+  // Paddle would count as much padding after an axis as before it.
+  if (!divisor) return avg_pool(padded(x, pool.pairs), kernel, stride, {0}, false, ceil_mode);
   return avg_pool(padded(x, pool.covering_pairs(x, w.spec().shape)), kernel, stride) *
          (static_cast<double>(numel(pool.kernel).value()) / *divisor);
 }
@@ -290,6 +299,9 @@ Tensor write_avg_pool_backward(Writer& /*w*/, In grad, const Dims& size, List ke
   });
 }
 
+// The align_mode that is 0, except that a lone output reads the start of its axis.
+constexpr int64_t kLoneAtStart = 2;
+
 struct Resampling {
   const Floats& scale;
   const std::string& mode;
@@ -317,17 +329,51 @@ Tensor resample_by_matrices(Writer& w, In x, const Dims& size, const Resampling&
   });
 }
 
+// Paddle's releases differ in where they read for an axis that shrinks to one cell. Its centre is
+// that of the middle one of three. Undefined if there is nothing to work around.
+Tensor resample_to_lone_cell(In x, const Dims& size, const Resampling& how) {
+  if (how.mode == "nearest" || how.align_corners) return {};
+  for (int i = 0; i < size.size(); ++i) {
+    if (size[i] != 1 || x.dim(i + 2) == 1) continue;
+    if (how.align_mode == kLoneAtStart && how.mode == "linear")
+      return resample(narrow(x, i + 2, 0, 1), size, how.scale, how.mode, false, kLoneAtStart,
+                      false);
+    if (how.align_mode == kLoneAtStart || (how.align_mode == 1 && how.mode == "linear")) continue;
+    Floats scale = how.scale;
+    if (!scale.empty()) scale[i] *= 3;
+    const Tensor three =
+        resample(x, with_size(size, i, 3), scale, how.mode, false, how.align_mode, false);
+    return narrow(three, i + 2, 1, 1);
+  }
+  return {};
+}
+
+// Whether Paddle, which multiplies in float32, gets the fixed ones of these sizes from the scale.
+bool follows_from_scale(In x, const Dims& size, const Floats& scale) {
+  for (int i = 0; i < scale.size(); ++i) {
+    const Dim from = x.dim(i + 2);
+    if (!size[i].is_int()) continue;
+    if (!from.is_int()) return false;
+    const float product = static_cast<float>(from.value()) * static_cast<float>(scale[i]);
+    if (static_cast<int64_t>(product) != size[i].value()) return false;
+  }
+  return !scale.empty();
+}
+
 Tensor write_resample(Writer& w, In x, const Dims& size, const Floats& scale, Mode mode,
                       bool align_corners, int64_t align_mode, bool antialias) {
   const Spatial space(w, x);
+  const Resampling how = {scale, mode, align_corners, align_mode, antialias};
   if (antialias || (mode == "cubic" && space.is_volume()))
-    return resample_by_matrices(w, x, size, {scale, mode, align_corners, align_mode, antialias});
+    return resample_by_matrices(w, x, size, how);
+  if (Tensor lone = resample_to_lone_cell(x, size, how); lone.defined()) return lone;
   const std::string method = mode == "nearest" ? mode : (space.is_volume() ? "tri" : "bi") + mode;
   const Dims sizes = space.lifted(size, 1);
   const bool is_given = scale.empty() && all_ints(sizes);
   Draft op = w.op(format("{}_interp_v2|{}_interp", method, method));
   op.input("X", space.lifted(x));
-  op.input("OutSize", is_given || !scale.empty() ? Tensor() : cast(w.sizes(sizes), DType::kInt32));
+  const bool is_implied = is_given || follows_from_scale(x, size, scale);
+  op.input("OutSize", is_implied ? Tensor() : cast(w.sizes(sizes), DType::kInt32));
   op.input("SizeTensor", {}).input("Scale", {}).text("data_layout|data_format", "NCHW");
   int from_end = 3;
   for (const char* name : {"out_d", "out_h", "out_w"}) {
@@ -335,7 +381,7 @@ Tensor write_resample(Writer& w, In x, const Dims& size, const Floats& scale, Mo
     op.integer(name, is_given && axis >= 0 ? sizes[axis].value() : -1);
   }
   op.reals("scale", scale.empty() ? scale : space.lifted(scale, 1)).text("interp_method", method);
-  op.flag("align_corners", align_corners).integer("align_mode", align_mode);
+  op.flag("align_corners", align_corners).integer("align_mode", align_mode == 1 ? 1 : 0);
   return space.result(op, "Out", w.spec());
 }
 
