@@ -148,6 +148,10 @@ void bind_capture(nb::module_& module) {
     const Capture* capture = current_capture();
     return capture != nullptr && capture->state()->examples.apply(to_dim(size, "size")).is_int();
   });
+  module.def("follows_from_arguments", [](nb::handle size) {
+    const Capture* capture = current_capture();
+    return capture != nullptr && capture->follows_from_arguments(to_dim(size, "size"));
+  });
   module.def("while_loop", run_while);
   module.def("specialize", [](nb::handle size) { return specialize(to_dim(size, "size")); });
   module.def("decide_at_most", [](nb::handle a, nb::handle b) {

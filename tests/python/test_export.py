@@ -294,6 +294,20 @@ def test_control_flow(prefix, tmp_path, function):
     check_files(str(tmp_path / "other"), function, *calls)
 
 
+def test_a_loop_that_gathers_rows_of_a_free_size(prefix):
+    def scan(x):
+        state, states = sculler.zeros_like(x[:, 0]), []
+        for i in range(sculler.shape(x)[1]):
+            state = sculler.tanh(state + x[:, i])
+            states.append(state)
+        while state.abs().sum() < 20:
+            state = state * 2
+            states.append(state)
+        return sculler.stack(states, 1)
+
+    check(prefix, scan, [InputSpec([None, None, 3])], [numbers(2, 4, 3)], [numbers(3, 1, 3)])
+
+
 def test_a_buffer_that_the_model_updates(prefix):
     class Counter(nn.Layer):
         def __init__(self):

@@ -25,6 +25,11 @@ class Mismatch(CaptureError):
         super().__init__(f"{a} or {b}")
 
 
+def _is_settled(size: Any) -> bool:
+    """Whether the size is known before any control flow runs."""
+    return is_decidable(size) or _core.follows_from_arguments(size)
+
+
 class Fixed:
     """One value. A container's parts are as they were when this was made."""
 
@@ -62,7 +67,7 @@ class Varying:
 
     def pack(self, value: Fixed) -> list[Tensor]:
         if value.value is UNSET:  # nothing reads it on this path
-            return [ops.zeros([s if is_decidable(s) else 0 for s in self.shape], self.dtype)]
+            return [ops.zeros([s if _is_settled(s) else 0 for s in self.shape], self.dtype)]
         tensor = as_tensor(value.value, self.dtype)
         if tensor.ndim < len(self.shape):
             tensor = ops.clone(ops.broadcast(tensor, self.known_shape()))
@@ -72,7 +77,7 @@ class Varying:
         return Number(next(tensors)) if self.is_number else next(tensors)
 
     def known_shape(self) -> list[Any]:
-        if not all(map(is_decidable, self.shape)):
+        if not all(map(_is_settled, self.shape)):
             raise CaptureError(f"control flow needs the shape of {self}, which depends on data")
         return self.shape
 
