@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <set>
+
 #include "bindings/convert.h"
 #include "ir/program.h"
 #include "ops/dormant.h"
@@ -67,6 +69,17 @@ paddle::Model model_of(const ExportedGraph& self, const nb::list& sources, Names
   return paddle::export_graph(*self.captured, interface, dialect_named(dialect));
 }
 
+// Paddle 2 says only in `.pdiparams.info` which weights are frozen, and Paddle 3 only in the
+// program.
+paddle::Model converted(paddle::Model model, const std::string& dialect, const Names& frozen) {
+  const std::set<std::string> names(frozen.begin(), frozen.end());
+  for (const paddle::VariableId id : model.program.weights()) {
+    paddle::Variable& weight = model.program.variables[id];
+    weight.stop_gradient |= names.contains(weight.name);
+  }
+  return paddle::convert(model, dialect_named(dialect));
+}
+
 }  // namespace
 
 void bind_export(nb::module_& module) {
@@ -76,12 +89,7 @@ void bind_export(nb::module_& module) {
       .def("sources", sources_of)
       .def("add_input", add_input)
       .def("model", model_of);
-  module.def(
-      "convert_model",
-      [](const paddle::Model& model, const std::string& dialect) {
-        return paddle::convert(model, dialect_named(dialect));
-      },
-      "model"_a, "dialect"_a);
+  module.def("convert_model", converted, "model"_a, "dialect"_a, "frozen"_a = Names());
   module.def("is_exporting", is_exporting);
   module.def("exchange_exporting", exchange_exporting);
 }

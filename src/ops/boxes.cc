@@ -291,7 +291,7 @@ TensorList distributed_by_level(In rois, In rois_num, int64_t min_level, int64_t
   TensorList results, counts;
   for (int64_t level = min_level; level <= max_level; ++level) {
     const Tensor is_chosen = equal(levels, level);
-    results.push_back(gather(rois, {select(nonzero(is_chosen), 1, 0)}));
+    results.push_back(gather(rois, {select(nonzero(is_chosen), 1, 0)}, 0, false));
     counts.push_back(cast(sum(cast(in_image & is_chosen, DType::kInt64), {1}), DType::kInt32));
   }
   results.append(counts.begin(), counts.end());

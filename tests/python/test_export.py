@@ -77,6 +77,12 @@ def test_the_four_files(saved):  # noqa: F811
         assert [name for name, _, _ in model.outputs] == ["fetch_name_0", "fetch_name_1"]
 
 
+def test_a_model_without_weights_has_only_programs(prefix, tmp_path):
+    jit.save(nn.Linear(3, 2), prefix, [ROWS])
+    check(prefix, nn.ReLU(), [ROWS], [numbers(2, 3)])
+    assert contents(tmp_path).keys() == {"m.pdmodel", "m.json"}
+
+
 def test_saving_evaluates_and_changes_nothing(prefix, tmp_path):
     layer = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.Dropout(0.5))
     before = {key: x.numpy() for key, x in layer.state_dict().items()}

@@ -1,6 +1,7 @@
 """The shared models give the values that an independent evaluation in float64 gave."""
 
 import itertools
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import sculler
 from model_inputs import STAIR_ROOM_LINES, image, normalized, ramp, text_lines
-from sculler import inference, static
+from sculler import _core, inference, static
 from shared_models import shared_folder
 
 
@@ -28,8 +29,8 @@ def by_predictor(name):
     return run
 
 
-def by_layer(name):
-    layer = sculler.jit.load(path_of(name))
+def by_layer(name, convert=lambda path: path):
+    layer = sculler.jit.load(convert(path_of(name)))
 
     def run(*inputs):
         outputs = layer(*inputs)
@@ -45,7 +46,19 @@ def by_executor(name):
     return lambda *x: executor.run(program, dict(zip(names, x, strict=True)), targets, scope=scope)
 
 
-@pytest.fixture(params=[by_predictor, by_layer, by_executor])
+def in_the_other_dialect(name):
+    with tempfile.TemporaryDirectory() as folder:
+
+        def convert(path):
+            model = _core.Model.load(path)
+            dialect = "program_desc" if model.dialect == "PIR" else "pir"
+            _core.convert_model(model, dialect).save(f"{folder}/model")
+            return folder
+
+        return by_layer(name, convert)
+
+
+@pytest.fixture(params=[by_predictor, by_layer, by_executor, in_the_other_dialect])
 def load(request):
     return request.param
 

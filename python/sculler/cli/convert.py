@@ -47,7 +47,8 @@ def main(arguments: argparse.Namespace) -> int:
     dialect, layout = _FORMATS[format]
     with stage(Kind.EXPORT):
         if dialect != model.dialect:
-            model = _core.convert_model(model, dialect)
+            frozen = [name for name, each in (info or {}).items() if each.stop_gradient]
+            model = _core.convert_model(model, dialect, frozen)
         files = model.files_to_save(path, layout)
         contents = {files.program: model.program_bytes()}
         if files.has_file_per_variable:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sculler import _core
@@ -44,6 +45,14 @@ class Export(NamedTuple):
             f"{prefix}.pdiparams": new.weights_bytes(),
         }
         return files, new.weight_names
+
+
+def save_files(files: Mapping[str, bytes]) -> None:
+    """Replaces all or none. Empty ones are removed: Paddle 3 fails on an empty weights file."""
+    _core.save_files({path: content for path, content in files.items() if content})
+    for path in (path for path, content in files.items() if not content):
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
 
 
 def output_names(count: int) -> list[str]:

@@ -18,6 +18,7 @@ from sculler.framework._exported_models import (
     Source,
     checked_prefix,
     output_names,
+    save_files,
     unused_name,
 )
 from sculler.framework._weights_info import WeightInfo
@@ -198,5 +199,5 @@ def save(
             contents, names = export.files(prefix if is_main else f"{prefix}.{method.name}")
             files |= contents
             info |= {name: weights.info.get(name, WeightInfo(None, True)) for name in names}
-    files[prefix + _weights_info.SUFFIX] = _weights_info.encode_weights_info(info)
-    _core.save_files(files)
+    files[prefix + _weights_info.SUFFIX] = _weights_info.encode_weights_info(info) if info else b""
+    save_files(files)

@@ -10,7 +10,13 @@ from sculler import _core
 from sculler._arguments import check_choice
 from sculler._core import Tensor
 from sculler.framework import _capture
-from sculler.framework._exported_models import Export, Source, checked_prefix, output_names
+from sculler.framework._exported_models import (
+    Export,
+    Source,
+    checked_prefix,
+    output_names,
+    save_files,
+)
 from sculler.framework.parameter import Parameter
 from sculler.static._executor import Executor
 from sculler.static._plan import State, source_of, variable_in
@@ -84,7 +90,7 @@ def save_inference_model(
     prefix = checked_prefix("save_inference_model", path_prefix)
     export = _export("save_inference_model", feed_vars, fetch_vars, kwargs)
     with _capture.paused():
-        _core.save_files(export.files(prefix)[0])
+        save_files(export.files(prefix)[0])
 
 
 def serialize_program(feed_vars: _Variables, fetch_vars: _Variables, **kwargs: Any) -> bytes:

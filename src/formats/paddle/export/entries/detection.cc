@@ -1,6 +1,4 @@
 // Entries for boxes, regions, suppression, sampling between cells, and decoding.
-#include <cmath>
-
 #include "formats/paddle/export/entry.h"
 #include "ops/along.h"
 #include "ops/rules.h"
@@ -48,23 +46,6 @@ Tensor write_box_coder(Writer& w, In priors, In prior_variances, In targets, Rea
   op.text("code_type", decodes ? "decode_center_size" : "encode_center_size");
   op.flag("box_normalized", normalized).integer("axis", axis);
   return op.reals("variance", prior_variances.defined() ? Floats() : variance).result("OutputBox");
-}
-
-TensorList write_distribution(Writer& w, In boxes, In counts, int64_t min_level, int64_t max_level,
-                              int64_t refer_level, double refer_scale, bool pixel_offset) {
-  if (refer_scale != std::floor(refer_scale)) return {};
-  Draft op = w.op();
-  op.input("FpnRois", boxes).input("RoisNum", as_int32(counts));
-  op.integer("min_level", min_level).integer("max_level", max_level);
-  op.integer("refer_level", refer_level).integer("refer_scale", static_cast<int64_t>(refer_scale));
-  op.flag("pixel_offset", pixel_offset);
-  const Specs specs = w.specs();
-  const Spec* first_count = specs.begin() + specs.size() / 2;
-  TensorList results = op.output_list("MultiFpnRois", {specs.begin(), first_count});
-  for (const Tensor& count : op.output_list("MultiLevelRoIsNum", {first_count, specs.end() - 1}))
-    results.push_back(count);
-  results.push_back(op.result("RestoreIndex", specs.back()));
-  return results;
 }
 
 Tensor write_nms(Writer& w, In boxes, double threshold) {
@@ -179,7 +160,6 @@ void register_detection(EntryTable& table) {
   add("prior_box", write_prior_box);
   add("yolo_box", write_yolo_box);
   add("box_coder", write_box_coder);
-  add("distribute_fpn_proposals", write_distribution);
   add("nms", write_nms);
   add("multiclass_nms = multiclass_nms3", write_multiclass_nms);
   add("matrix_nms", write_matrix_nms);

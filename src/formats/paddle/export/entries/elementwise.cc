@@ -94,6 +94,7 @@ Tensor write_cast(Writer& w, In x, DType dtype) {
       .input("X", x)
       .dtype("in_dtype|", x.dtype())
       .dtype("out_dtype|dtype", dtype)
+      .flag("use_mkldnn|", false)  // Paddle 2 reads it to make the gradient
       .result();
 }
 

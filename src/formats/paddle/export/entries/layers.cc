@@ -15,7 +15,19 @@ using In = const Tensor&;
 constexpr double kUsualMomentum = 0.9;
 constexpr double kLargestEpsilon = 0.001;  // that Paddle's norms accept
 
-Tensor write_matmul(Writer& w, In x, In y, bool transpose_x, bool transpose_y) {
+// With the leading axes of a product of this shape.
+Tensor with_batch_of(const Dims& product, In x) {
+  Dims shape(product.begin(), product.end() - 2);
+  shape.append(x.shape().end() - 2, x.shape().end());
+  return broadcast(x, shape);
+}
+
+Tensor write_matmul(Writer& w, Tensor x, Tensor y, bool transpose_x, bool transpose_y) {
+  // Paddle broadcasts batches of integers wrongly.
+  if (kIntegral.contains(x.dtype()) && x.rank() > 2 && y.rank() > 2) {
+    x = with_batch_of(w.spec().shape, x);
+    y = with_batch_of(w.spec().shape, y);
+  }
   Draft op = w.op();
   op.input("X", x).input("Y", y).flag("trans_x|transpose_x", transpose_x && x.rank() > 1);
   return op.flag("trans_y|transpose_y", transpose_y && y.rank() > 1).result();

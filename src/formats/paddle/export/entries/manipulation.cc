@@ -203,7 +203,12 @@ TensorList write_split(Writer& w, In x, const Dims& /*sections*/, int64_t axis) 
 
 Tensor write_tile(Writer& w, In x, const Dims& counts) {
   if (w.spec().shape.size() > kMaxPaddleRank || counts.empty() || x.rank() == 0) return {};
-  return w.op().input("X", x).sizes("repeat_times", counts, "RepeatTimes").result();
+  Draft op = w.op();
+  op.input("X", x).sizes("repeat_times", counts, "RepeatTimes");
+  // Paddle 2 looks up both slots to make the gradient.
+  if (!w.is_pir()) op.inputs("repeat_times_tensor", {});
+  if (!w.is_pir() && all_ints(counts)) op.inputs("RepeatTimes", {});
+  return op.result();
 }
 
 Tensor write_flip(Writer& w, In x, const Ints& axis) {
