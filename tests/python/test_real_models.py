@@ -113,3 +113,18 @@ def test_eight_threads_give_one_threads_bits():
     expected = list(map(by_predictor("ppocr-rec-french"), inputs))
     with ThreadPoolExecutor(8) as pool:
         np.testing.assert_equal(list(pool.map(by_predictor("ppocr-rec-french"), inputs)), expected)
+
+
+def test_a_tuned_real_model_is_saved_again(tmp_path):
+    layer, x = sculler.jit.load(path_of("ppocr-cls")).train(), text_lines(48, 192)
+    optimizer = sculler.optimizer.SGD(0.01, parameters=layer.parameters())
+    layer(x)[:, 0].sum().backward()
+    optimizer.step()
+    sculler.jit.save(layer, tmp_path / "tuned")
+    expected = layer.eval()(x).numpy()
+    for suffix in (".pdmodel", ".json"):
+        again = sculler.jit.load(tmp_path / f"tuned{suffix}")
+        np.testing.assert_allclose(again(x).numpy(), expected, rtol=1e-4, atol=1e-6)
+        assert [p.trainable for p in again.parameters()].count(True) == sum(
+            p.trainable for p in layer.parameters()
+        )
