@@ -483,6 +483,16 @@ def test_save_inference_model(trained, prefix, tmp_path):
         static.save_inference_model(prefix, [x], [loss], executor)
 
 
+def test_calls_to_python(trained, prefix):
+    executor, x = trained[:2]
+    static.Print(x)
+    static.save_inference_model(prefix, [x], [x * 2], executor)
+    assert_close(predict(prefix + ".json", [numbers(2, 3)]), [numbers(2, 3) * 2])
+    out = static.py_func(np.tanh, x, static.data("out", [None, 3]))
+    with pytest.raises(NotImplementedError, match="Paddle has no operator"):
+        static.save_inference_model(prefix, [x], [out], executor)
+
+
 def test_a_loaded_program_is_saved_again(saved, trained, prefix):  # noqa: F811
     executor = trained[0]
     program, names, targets = static.load_inference_model(saved[1], executor)

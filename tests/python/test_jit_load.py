@@ -131,6 +131,10 @@ def test_other_methods_share_the_weights(tmp_path):
     assert len(layer.parameters()) == 2 and not hasattr(layer, "config")
     layer.param_0.set_value(sculler.full([3], 0.5))
     assert_close([layer(x).numpy()], [layer.encode(x).tanh().numpy()])
+    jit.save(layer, tmp_path / "again")
+    again = jit.load(tmp_path / "again")
+    assert len(again.parameters()) == 2
+    assert_close([again.encode(x).numpy()], [layer.encode(x).numpy()])
 
 
 def test_folders_of_paddle_1(network, prefix, tmp_path):

@@ -25,6 +25,7 @@ from sculler.framework._weights_info import WeightInfo
 from sculler.framework.parameter import Parameter, named_state_for
 from sculler.jit._export import Captured, Inputs
 from sculler.jit._function import StaticFunction
+from sculler.jit.translated_layer import TranslatedLayer
 from sculler.nn.layer.layers import Layer
 
 # The last three change no result in Paddle.
@@ -77,12 +78,13 @@ def _methods(layer: Any, specs: Sequence[Any] | None, skips_forward: bool) -> It
     if not isinstance(layer, Layer):
         yield _main_method(layer, specs)
         return
-    loaded = getattr(layer, "_methods", {}) if hasattr(type(layer), "_input_spec") else {}
+    loaded = {}  # the specs of each method
+    if isinstance(layer, TranslatedLayer):
+        loaded = {name: layer._input_spec(name) for name in layer._methods}
     if not skips_forward and (not loaded or "forward" in loaded):
-        own = layer._input_spec() if loaded and specs is None else specs
-        yield _main_method(layer.forward, own)
+        yield _main_method(layer.forward, loaded.get("forward") if specs is None else specs)
     for name in sorted(loaded.keys() - {"forward"}):
-        yield _Method(name, _static(getattr(layer, name)), (tuple(layer._input_spec(name)), {}))
+        yield _Method(name, _static(getattr(layer, name)), (tuple(loaded[name]), {}))
     for name in dir(layer):
         member = inspect.getattr_static(layer, name, None)
         if name == "forward" or name.startswith("_static_"):
@@ -191,8 +193,10 @@ def save(
         raise NotImplementedError("jit.save writes one weights file for each method")
     bound_to = getattr(methods[0].static.dygraph_function, "__self__", None)
     owner = next((each for each in (layer, bound_to) if isinstance(each, Layer)), None)
+    files: dict[str, bytes] = {}
+    info: dict[str, WeightInfo] = {}
     with _capture.paused():
-        weights, files, info = _Weights(owner), {}, {}
+        weights = _Weights(owner)
         for method in methods:
             is_main = method.name == "forward"
             export = _export(method, owner, weights, configs if is_main else {})

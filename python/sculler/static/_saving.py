@@ -28,7 +28,7 @@ _Variables = Tensor | Sequence[Tensor]
 
 
 def _listed(owner: str, name: str, variables: _Variables) -> list[Tensor]:
-    listed = list(variables) if isinstance(variables, list | tuple) else [variables]
+    listed: list[Any] = list(variables) if isinstance(variables, list | tuple) else [variables]
     if not all(isinstance(each, Tensor) for each in listed):
         raise ValueError(f"{owner}: {name} must be a Variable or a list of them")
     return listed
@@ -123,4 +123,4 @@ def save_to_file(path: str | os.PathLike[str], content: bytes) -> None:
     """Write the bytes, so that the file is either wholly old or wholly new."""
     if not isinstance(content, bytes):
         raise ValueError(f"save_to_file: content must be bytes, not {type(content).__name__}")
-    _core.save_files({path: content})
+    _core.save_files({os.fspath(path): content})
