@@ -61,6 +61,8 @@ Type Type::number(DType dtype) { return Type({Kind::kNumber, dtype, {}}); }
 
 Type Type::list() { return Type({Kind::kList, DType::kInt64, {}}); }
 
+Type Type::opaque() { return Type({Kind::kOpaque, DType::kInt64, {}}); }
+
 Type Type::of(const Tensor& tensor) {
   return tensor.impl().is_weak ? number(tensor.dtype())
                                : Type::tensor(tensor.shape(), tensor.dtype());
@@ -83,6 +85,7 @@ Location::Location(std::string_view file, int line)
 
 std::string to_string(Type type) {
   if (type.kind() == Type::Kind::kList) return "list";
+  if (type.kind() == Type::Kind::kOpaque) return "opaque";
   return type.kind() == Type::Kind::kNumber ? format("number<{}>", type.dtype())
                                             : format("{}{}", type.dtype(), type.shape());
 }

@@ -15,11 +15,13 @@ class Type {
     kTensor,
     kNumber,  // a 0-D tensor that is weak in promotion
     kList,    // the values that a loop keeps for its gradient; see history.h
+    kOpaque,  // a value of a model file whose rank or element type the IR cannot express
   };
 
   static Type tensor(const Dims& shape, DType dtype);
   static Type number(DType dtype);
   static Type list();
+  static Type opaque();
   static Type of(const Tensor& tensor);
 
   Kind kind() const { return data_->kind; }

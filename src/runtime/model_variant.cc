@@ -9,7 +9,7 @@
 namespace sculler::runtime {
 namespace {
 
-using formats::paddle::Held;
+using formats::Held;
 
 Dims shape_of(const InputPattern& pattern) {
   Dims shape;
@@ -56,7 +56,7 @@ int ModelVariant::capture(const Runner& runner, const std::vector<Tensor>& weigh
   Runner::State state = runner.start(std::move(inputs), weights, true);
   for (int step = 0; step < steps; ++step) {
     try {
-      runner.run_step(step, state);
+      runner.run_step(step, state, {});
     } catch (const Error& error) {
       obstacle_ = error.what();
       return step;

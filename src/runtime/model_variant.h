@@ -4,7 +4,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "formats/paddle/import/runner.h"
+#include "formats/runnable.h"
 #include "runtime/executor.h"
 
 namespace sculler::runtime {
@@ -22,8 +22,8 @@ using InputPatterns = std::vector<InputPattern>;
 // share one.
 class ModelVariant {
  public:
-  using Runner = formats::paddle::Runner;
-  using Inputs = std::vector<formats::paddle::Held>;
+  using Runner = formats::Runnable;
+  using Inputs = std::vector<formats::Held>;
 
   // Captures the program. It is compiled when it first runs.
   ModelVariant(const Runner& runner, const std::vector<Tensor>& weights, InputPatterns patterns);
@@ -50,7 +50,7 @@ class ModelVariant {
   std::vector<Guard> guards_;
   // What is left of the state: constants, and in place of the other tensors, the graph's results.
   size_t variable_count_ = 0;
-  std::vector<std::pair<int, formats::paddle::Held>> remainder_;
+  std::vector<std::pair<int, formats::Held>> remainder_;
 
   mutable std::mutex mutex_;
   mutable std::unique_ptr<ir::Graph> graph_;

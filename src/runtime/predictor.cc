@@ -20,7 +20,7 @@ namespace sculler {
 namespace {
 
 namespace paddle = formats::paddle;
-using paddle::Held;
+using formats::Held;
 using runtime::InputPatterns;
 using runtime::ModelVariant;
 using Values = std::vector<Held>;
@@ -149,7 +149,7 @@ class Predictor::State {
     if (!options_.optimize || observer) return run_op_by_op(values, observer);
     const std::shared_ptr<Choice> choice = choice_for(values);
     if (choice->variant == nullptr) return run_op_by_op(values, observer);
-    paddle::Runner::State state;
+    formats::Runnable::State state;
     try {
       state = run_paced(*choice, values);
     } catch (const Error& error) {
@@ -187,22 +187,22 @@ class Predictor::State {
     runtime::Pacer pacer;
   };
 
-  static paddle::Runner::State run_paced(Choice& choice, const Values& values) {
+  static formats::Runnable::State run_paced(Choice& choice, const Values& values) {
     using Clock = std::chrono::steady_clock;
     std::unique_lock lock(choice.mutex);
     const bool is_solo = choice.pacer.runs_solo();
     lock.unlock();
     const Solo solo(is_solo);
     const Clock::time_point start = Clock::now();
-    paddle::Runner::State state = choice.variant->run(values);
+    formats::Runnable::State state = choice.variant->run(values);
     const std::chrono::duration<double> time = Clock::now() - start;
     lock.lock();
     choice.pacer.record(is_solo, time.count());
     return state;
   }
 
-  Values run_from(int first, paddle::Runner::State state,
-                  const paddle::RunSettings& settings) const {
+  Values run_from(int first, formats::Runnable::State state,
+                  const formats::RunSettings& settings) const {
     for (int step = first; step < runner_.step_count(); ++step)
       runner_.run_step(step, state, settings);
     return runner_.finish(state, model_.weights);

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "sculler/tensor.h"
+#include "formats/runnable.h"
 
 namespace sculler::formats::paddle {
 
@@ -86,8 +86,5 @@ class Call {
   const Step& step_;
   Frame& frame_;
 };
-
-// A 1-D tensor of sizes that a capture can see through.
-Tensor tensor_of_sizes(const Dims& sizes, DType dtype);
 
 }  // namespace sculler::formats::paddle

@@ -3,10 +3,7 @@
 #include <algorithm>
 
 #include "formats/paddle/import/lists.h"
-#include "ir/builder.h"
-#include "ops/transfer.h"
-#include "sculler/ops/manipulation.h"
-#include "sculler/ops/view.h"
+#include "ops/tracer.h"
 
 namespace sculler::formats::paddle {
 namespace {
@@ -29,55 +26,7 @@ std::string describe(const Step& step, const Frame& frame) {
   return format("{}({})", step.operation->type, operands);
 }
 
-// Sizes that turn out to be plain integers are constants from here on.
-void settle(Held& held) {
-  if (held.is_constant || held.tensors.size() != 1 || !held.lod.empty()) return;
-  Tensor& tensor = held.tensors[0];
-  const std::optional<Dims> sizes = known_sizes(tensor);
-  if (!sizes || !all_ints(*sizes)) return;
-  const Tracing paused(nullptr);
-  tensor = reshape(tensor_of_sizes(*sizes, tensor.dtype()), tensor.shape());
-  held.is_constant = true;
-}
-
 }  // namespace
-
-Tensor usable(const Held& held, const Tensor& tensor) {
-  Tracer* tracer = current_tracer();
-  if (!held.is_constant || tracer == nullptr) return tensor;
-  if (tensor.rank() == 0)
-    return tracer->number(Scalar::load(tensor.bytes(), tensor.dtype()), tensor.dtype(), false);
-  return tracer->constant(tensor.is_contiguous() ? tensor : contiguous_copy(tensor));
-}
-
-Held usable(Held held) {
-  if (current_tracer() == nullptr) return held;
-  for (Tensor& tensor : held.tensors) tensor = usable(held, tensor);
-  for (Tensor& level : held.lod) level = usable(held, level);
-  held.is_constant = false;
-  return held;
-}
-
-std::optional<Dims> known_sizes(const Tensor& x) {
-  auto* builder = dynamic_cast<ir::Builder*>(current_tracer());
-  const bool may_be_sizes = x.dtype() == DType::kInt32 || x.dtype() == DType::kInt64;
-  if (builder == nullptr || !may_be_sizes || x.has_storage()) return std::nullopt;
-  return builder->known_sizes(x);
-}
-
-Tensor tensor_of_sizes(const Dims& sizes, DType dtype) {
-  Tracer* tracer = current_tracer();
-  if (all_ints(sizes)) {
-    Tensor values = Tensor::empty({sizes.size()}, dtype);
-    for (int i = 0; i < sizes.size(); ++i)
-      Scalar(sizes[i]).store(values.bytes() + i * item_size(dtype), dtype);
-    return tracer != nullptr ? tracer->constant(values) : values;
-  }
-  if (tracer == nullptr) fail(ErrorKind::kCapture, "the sizes {} exist only in their graph", sizes);
-  TensorList numbers;
-  for (const Dim size : sizes) numbers.push_back(tracer->number(size, dtype, false));
-  return stack(numbers);
-}
 
 bool Frame::is_array(Cell cell) const {
   return cell != kNoVariable && script.program.variables[cell].kind == Variable::Kind::kTensorArray;

@@ -36,12 +36,4 @@ class Frame {
   void show_outputs(const Step& step) const;
 };
 
-// One of the value's tensors as an operand here: under a capture, a constant enters the graph.
-Tensor usable(const Held& held, const Tensor& tensor);
-// The same for all of them. The result is a constant only outside a capture.
-Held usable(Held held);
-
-// The elements of a small integer tensor, if the capture can tell them.
-std::optional<Dims> known_sizes(const Tensor& x);
-
 }  // namespace sculler::formats::paddle

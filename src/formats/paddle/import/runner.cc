@@ -72,15 +72,4 @@ std::vector<Held> Runner::finish(const State& state, const std::vector<Tensor>& 
   return outputs;
 }
 
-TensorList Runner::operator()(const TensorList& inputs, const std::vector<Tensor>& weights,
-                              const RunSettings& settings) const {
-  std::vector<Held> held;
-  for (const Tensor& input : inputs) held.push_back(Held::of(input));
-  State state = start(std::move(held), weights, false);
-  for (int step = 0; step < step_count(); ++step) run_step(step, state, settings);
-  TensorList outputs;
-  for (const Held& output : finish(state, weights)) outputs.push_back(output.tensors[0]);
-  return outputs;
-}
-
 }  // namespace sculler::formats::paddle
