@@ -6,6 +6,7 @@
 
 #include "core/solo.h"
 #include "core/thread_pool.h"
+#include "formats/paddle/import/runner.h"
 #include "formats/paddle/model_files.h"
 #include "ops/slots.h"
 #include "ops/tracer.h"
