@@ -23,7 +23,9 @@ export SCULLER_PADDLE2_PYTHON := $(APART)/paddle2/bin/python
 export SCULLER_RUNTIMES_PYTHON := $(APART)/runtimes/bin/python
 export SCULLER_PADDLEOCR2_PYTHON := $(APART)/paddleocr2/bin/python
 export SCULLER_PADDLEOCR3_PYTHON := $(APART)/paddleocr3/bin/python
+export SCULLER_FRONTENDS_PYTHON := $(APART)/frontends/bin/python
 export SCULLER_BENCH_MODELS := $(CACHE)/bench_models
+export SCULLER_ONNX_MODELS := $(CACHE)/onnx_models
 
 .PHONY: demo test install conformance bench lint format stubs wheel inference-library clean opencv-libraries
 .DELETE_ON_ERROR:
@@ -39,6 +41,7 @@ test: install .venv/.group-test $(GO)
 install: .venv/.installed
 
 conformance bench: $(APART)/paddleocr2/.installed $(APART)/paddleocr3/.installed opencv-libraries
+conformance bench: $(APART)/frontends/.installed
 
 conformance: $(APART)/paddle2/.installed
 conformance: $(CROSS_TOOLS)
