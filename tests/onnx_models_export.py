@@ -101,7 +101,6 @@ def distilgpt2(path):
 
 def whisper_tiny(path):
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
-    model.config.use_cache = False
     inputs = {"input_features": BATCH, "decoder_input_ids": SEQUENCE}
     export(model, inputs_at("whisper-tiny", 2, 3), path, inputs, {"logits": SEQUENCE})
 
@@ -127,17 +126,17 @@ def keras_cnn(path):
         )(x)
 
     keras.utils.set_random_seed(0)
-    image = keras.Input((None, None, 3), name="image")
+    image = keras.Input((180, 180, 3), name="image")
     x = layers.ReLU()(normalized(layers.Conv2D(32, 3, strides=2)(image)))
     x = layers.ReLU()(normalized(layers.Conv2D(64, 3, padding="same")(x)))
     for width in (128, 256, 512):
-        shortcut = layers.Conv2D(width, 1)(layers.AveragePooling2D()(x))
+        shortcut = layers.Conv2D(width, 1, strides=2, padding="same")(x)
         for _ in range(2):
             x = normalized(layers.SeparableConv2D(width, 3, padding="same")(layers.ReLU()(x)))
-        x = layers.MaxPooling2D()(x) + shortcut
+        x = layers.MaxPooling2D(3, strides=2, padding="same")(x) + shortcut
     x = layers.Dropout(0.25)(layers.GlobalAveragePooling2D()(x))
     model = keras.Model(image, layers.Dense(10, activation="softmax")(x))
-    model(inputs_at("keras-cnn", 2, 64, 80)["image"])
+    model(inputs_at("keras-cnn", 1, 180, 180)["image"])
     model.export(str(path), format="onnx")
 
 
