@@ -22,6 +22,7 @@ void bind_capture(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_model_files(nb::module_& module);
+void bind_onnx_files(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_snapshots(nb::module_& module);
 void bind_rewrite(nb::module_& module);

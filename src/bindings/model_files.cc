@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "bindings/convert.h"
+#include "bindings/files.h"
 #include "formats/files.h"
 #include "formats/foreign_files.h"
 #include "formats/paddle/import/runner.h"
@@ -21,32 +22,6 @@ namespace {
 
 using namespace formats::paddle;
 using namespace nb::literals;
-
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-nb::bytes bytes_of(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
-
-// A str, bytes or path object, as the system spells it, which need not be UTF-8.
-std::string path_in(nb::handle path) {
-  return std::string(
-      view_of(nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path))));
-}
-
-nb::object path_object(const std::string& path) {
-  return nb::module_::import_("os").attr("fsdecode")(bytes_of(path));
-}
-
-template <class Items, class Convert>
-nb::list list_of(const Items& items, const Convert& convert) {
-  nb::list list;
-  for (const auto& item : items) list.append(convert(item));
-  return list;
-}
-
-template <class Body>
-auto without_gil(const Body& body) {
-  const nb::gil_scoped_release release;
-  return body();
-}
 
 // For a function of a path and a weights path.
 template <class Result>

@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
   bind_graph(module);
   bind_program(module);
   bind_model_files(module);
+  bind_onnx_files(module);
   bind_profiler(module);
   bind_snapshots(module);
   bind_rewrite(module);

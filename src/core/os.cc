@@ -19,6 +19,7 @@
 #include <string>
 #include <vector>
 
+#include "core/os_files.h"
 #include "sculler/error.h"
 
 namespace sculler::os {
@@ -143,6 +144,18 @@ bool sync_to_disk(const char* path) {
   const bool is_done = fsync(file) == 0;
   close(file);
   return is_done;
+}
+
+const char* map_file(std::FILE* file, size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+  return pages == MAP_FAILED ? nullptr : static_cast<const char*>(pages);
+}
+
+void unmap_file(const char* start, size_t bytes) { munmap(const_cast<char*>(start), bytes); }
+
+void release_file_pages(const char* start, size_t bytes) {
+  const size_t lead = reinterpret_cast<uintptr_t>(start) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(start - lead), lead + bytes, MADV_DONTNEED);
 }
 
 const char* environment_text(const char* name) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/os.h"
+#include "core/os_files.h"
 #include "formats/foreign_files.h"
 
 namespace sculler::formats {
@@ -18,6 +19,11 @@ std::error_code last_error() { return {errno, std::generic_category()}; }
 [[noreturn]] void fail_to(std::string_view verb, const std::string& path, std::error_code error) {
   fail(ErrorKind::kPath, "{}: cannot {} it: {}", path, verb, error.message());
 }
+
+struct Unmap {
+  size_t bytes;
+  void operator()(const char* start) const { os::unmap_file(start, bytes); }
+};
 
 fs::path unused_path_beside(const fs::path& target) {
   return target.parent_path() / format(".sculler-{}.tmp", os::random_seed() >> 1);
@@ -172,6 +178,15 @@ std::string Source::read(uint64_t count) {
   return bytes;
 }
 
+std::shared_ptr<const void> Source::map() const {
+  const char* start = file_ ? os::map_file(file_.get(), size_) : nullptr;
+  return start != nullptr ? std::shared_ptr<const void>(start, Unmap{size_}) : nullptr;
+}
+
+void release_pages(const std::shared_ptr<const void>& owner, std::string_view part) {
+  if (std::get_deleter<Unmap>(owner) != nullptr) os::release_file_pages(part.data(), part.size());
+}
+
 bool is_file(const std::string& path) {
   std::error_code error;
   return fs::is_regular_file(path, error);
@@ -180,6 +195,11 @@ bool is_file(const std::string& path) {
 bool is_folder(const std::string& path) {
   std::error_code error;
   return fs::is_directory(path, error);
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  return fs::equivalent(a, b, error);
 }
 
 void check_path(const std::string& path) {

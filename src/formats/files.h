@@ -31,6 +31,8 @@ class Source {
   void need(uint64_t count) const;
   void read(void* target, uint64_t count);
   std::string read(uint64_t count);
+  // All of an open file, mapped until the last copy of the result ends. Null if the system refuses.
+  std::shared_ptr<const void> map() const;
 
  private:
   struct Close {
@@ -43,6 +45,9 @@ class Source {
   uint64_t size_;
   uint64_t position_ = 0;
 };
+
+// If `owner` came from Source::map, `part` of it takes no memory until it is read again.
+void release_pages(const std::shared_ptr<const void>& owner, std::string_view part);
 
 // What `body` returns. An error that it raises gets `place`, such as a file's name, put before it.
 template <class Body>
@@ -58,6 +63,7 @@ decltype(auto) naming(std::string_view place, const Body& body) {
 // False too where the system cannot tell.
 bool is_file(const std::string& path);
 bool is_folder(const std::string& path);
+bool is_same_file(const std::string& a, const std::string& b);
 // Raises if the system would take the path for another, or for none.
 void check_path(const std::string& path);
 

@@ -61,12 +61,6 @@ std::string_view as_text(std::string_view start) {
   return after(start, start.find_first_not_of(" \t\r\n"));
 }
 
-// A small `ir_version`, then the tag of a later field of ModelProto.
-bool starts_like_onnx(std::string_view start) {
-  return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
-         "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos;
-}
-
 std::string escaped(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text;
@@ -98,6 +92,12 @@ bool starts_like_json(std::string_view start) {
 // Version 0, and few levels of sequence offsets.
 bool starts_like_tensor_record(std::string_view start) {
   return start.starts_with("\0\0\0\0"sv) && after(start, 5).starts_with("\0\0\0\0\0\0\0"sv);
+}
+
+// A small `ir_version`, then the tag of a later field of ModelProto.
+bool starts_like_onnx(std::string_view start) {
+  return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
+         "\x12\x1a\x22\x28\x32\x3a\x42\x72\xca"sv.find(start[2]) != std::string_view::npos;
 }
 
 std::string_view identify(std::string_view start) {

@@ -10,6 +10,7 @@ namespace sculler::formats {
 inline constexpr int64_t kSniffedBytes = 512;
 
 bool starts_like_program_desc(std::string_view start);
+bool starts_like_onnx(std::string_view start);
 bool starts_like_json(std::string_view start);
 bool starts_like_tensor_record(std::string_view start);
 

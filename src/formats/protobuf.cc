@@ -50,6 +50,7 @@ void each_fixed(std::string_view rest, FunctionRef<void(double)> take) {
 
 bool Reader::next() {
   if (rest_.empty()) return false;
+  encoded_ = rest_;
   const uint64_t tag = take_varint(rest_);
   field_ = static_cast<int64_t>(tag >> 3);
   wire_type_ = static_cast<int>(tag & 7);
@@ -57,18 +58,20 @@ bool Reader::next() {
   switch (wire_type_) {
     case kVarint:
       varint_ = take_varint(rest_);
-      return true;
+      break;
     case kFixed64:
     case kFixed32:
       payload_ = take_bytes(rest_, wire_type_ == kFixed64 ? 8 : 4);
-      return true;
+      break;
     case kDelimited:
       payload_ = take_bytes(rest_, take_varint(rest_));
-      return true;
+      break;
     default:
       fail(ErrorKind::kFormat, "it is damaged: field {} has the unknown wire type {}", field_,
            wire_type_);
   }
+  encoded_.remove_suffix(rest_.size());
+  return true;
 }
 
 void Reader::expect(int wire_type) const {
@@ -94,14 +97,17 @@ void Reader::each_integer(FunctionRef<void(int64_t)> take) const {
   }
 }
 
+std::string_view Reader::float_bytes(size_t width) const {
+  if (wire_type_ != kDelimited) expect(width == sizeof(float) ? kFixed32 : kFixed64);
+  return payload_;
+}
+
 void Reader::each_float32(FunctionRef<void(double)> take) const {
-  if (wire_type_ != kDelimited) expect(kFixed32);
-  each_fixed<float>(payload_, take);
+  each_fixed<float>(float_bytes(sizeof(float)), take);
 }
 
 void Reader::each_float64(FunctionRef<void(double)> take) const {
-  if (wire_type_ != kDelimited) expect(kFixed64);
-  each_fixed<double>(payload_, take);
+  each_fixed<double>(float_bytes(sizeof(double)), take);
 }
 
 void Writer::put_varint(uint64_t value) {
@@ -130,9 +136,17 @@ Writer& Writer::float64(int field, double value) {
 }
 
 Writer& Writer::bytes(int field, std::string_view value) {
+  return header(field, value.size()).append(value);
+}
+
+Writer& Writer::header(int field, uint64_t length) {
   put_tag(field, kDelimited);
-  put_varint(value.size());
-  bytes_ += value;
+  put_varint(length);
+  return *this;
+}
+
+Writer& Writer::append(std::string_view encoded_fields) {
+  bytes_ += encoded_fields;
   return *this;
 }
 

@@ -17,6 +17,8 @@ class Reader {
   // Moves to the next field, if there is one. A field that nobody asks about is thereby skipped.
   bool next();
   int64_t field() const { return field_; }
+  // The whole field as it lies in the message, with its tag.
+  std::string_view encoded() const { return encoded_; }
 
   // The field's value. Each raises if it has another wire type.
   int64_t integer() const;
@@ -28,11 +30,14 @@ class Reader {
   void each_integer(FunctionRef<void(int64_t)> take) const;
   void each_float32(FunctionRef<void(double)> take) const;
   void each_float64(FunctionRef<void(double)> take) const;
+  // The same as they lie, for floats of `width` bytes.
+  std::string_view float_bytes(size_t width) const;
 
  private:
   void expect(int wire_type) const;
 
   std::string_view rest_;
+  std::string_view encoded_;
   int64_t field_ = 0;
   int wire_type_ = 0;
   uint64_t varint_ = 0;
@@ -47,6 +52,9 @@ class Writer {
   Writer& float64(int field, double value);
   Writer& bytes(int field, std::string_view value);
   Writer& message(int field, const Writer& value) { return bytes(field, value.bytes_); }
+  // Only the start of a field of `length` bytes, which the caller supplies.
+  Writer& header(int field, uint64_t length);
+  Writer& append(std::string_view encoded_fields);
 
   const std::string& encoded() const { return bytes_; }
 

@@ -455,6 +455,17 @@ class Model:
     def save(self, path: _Path, layout: str = "prefix") -> None:
         """`layout` is "prefix", "folder" (`__model__`, `__params__`) or "per-variable"."""
 
+class OnnxModel:
+    @staticmethod
+    def load(path: _Path) -> OnnxModel: ...
+    @staticmethod
+    def parse(data: bytes) -> OnnxModel: ...
+    @property
+    def origin(self) -> str: ...
+    def serialize(self) -> bytes: ...
+    def save(self, path: _Path, external: bool = False) -> None:
+        """Large tensors go to PATH.data if `external`, or if the model passes 2 GiB."""
+
 def find_model_files(path: _Path, weights_path: _Path = "") -> ModelFiles: ...
 def save_files(contents: dict[str, bytes]) -> None:
     """Replace all the files, or raise and leave all as they were."""

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "formats/onnx/elements.h"
 
 namespace sculler::formats::onnx {
@@ -19,6 +20,12 @@ struct Bytes {
   std::shared_ptr<const void> owner;
 
   static Bytes of(std::string bytes);
+  // A large file is mapped, and must not be written into while they last.
+  static Bytes of_file(const std::string& path);
+
+  // Reads them in order, a few megabytes at a time. Unlike a read of `view`, this leaves no pages
+  // of a mapped file in the process's memory.
+  void each_piece(FunctionRef<void(std::string_view)> take) const;
 };
 
 struct TensorData {
@@ -31,6 +38,8 @@ struct TensorData {
   std::string rest;
 };
 
+// What `raw` must hold. Raises kFormat if the shape is impossible.
+uint64_t raw_size(Element element, const Ints& shape);
 // A copy of the elements, in their carrier. Raises kDType if there is none.
 Tensor to_tensor(const TensorData& data);
 // `element` is needed where the dtype carries another, whose values the tensor must then hold.
@@ -129,6 +138,7 @@ struct Graph {
 struct Opset {
   std::string domain;
   int64_t version = 0;
+  std::string rest;
 };
 
 struct Function {
@@ -145,8 +155,8 @@ struct Function {
 };
 
 // Readers guarantee that each name is defined once in its graph, that nodes are in an order in
-// which they can run, that no name dangles, that no function calls itself, and that graphs nest at
-// most kMaxGraphDepth deep.
+// which they can run, that no name dangles, that no function calls itself, and that graphs and
+// calls nest at most kMaxGraphDepth deep, and that calls stand for at most kMaxCalledNodes nodes.
 struct Model {
   int64_t ir_version = 0;
   std::vector<Opset> opsets;
@@ -155,10 +165,12 @@ struct Model {
   Graph graph;
   std::vector<Function> functions;
   std::string rest;
-  std::string origin;  // its file, for messages
+  std::string origin;                   // its file, for messages
+  std::vector<std::string> data_files;  // those that held its external data
 };
 
 inline constexpr int kMaxGraphDepth = 32;
+inline constexpr int64_t kMaxCalledNodes = 1 << 20;
 inline constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
 
 // 0 if the domain is not among them.
