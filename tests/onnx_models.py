@@ -72,7 +72,7 @@ MODELS = {
     "distilgpt2": (_continued_text, (1, 1, 127), (2, 9, 0)),
     "whisper-tiny": (_speech, (1, 16), (2, 5)),
     "detr": (_padded_image, (1, 480, 640), (2, 224, 288)),
-    "keras-cnn": (_channels_last_image, (1, 180, 180), (3, 180, 180)),
+    "keras-cnn": (_channels_last_image, (1, 180, 180), (3, 97, 128)),
 }
 
 

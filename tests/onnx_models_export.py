@@ -114,7 +114,7 @@ def detr(path):
 
 def keras_cnn(path):
     """A small Xception, with seeded weights and statistics."""
-    os.environ["KERAS_BACKEND"] = "torch"
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     import keras
     from keras import initializers, layers
 
@@ -126,7 +126,7 @@ def keras_cnn(path):
         )(x)
 
     keras.utils.set_random_seed(0)
-    image = keras.Input((180, 180, 3), name="image")
+    image = keras.Input((None, None, 3), name="image")
     x = layers.ReLU()(normalized(layers.Conv2D(32, 3, strides=2)(image)))
     x = layers.ReLU()(normalized(layers.Conv2D(64, 3, padding="same")(x)))
     for width in (128, 256, 512):
