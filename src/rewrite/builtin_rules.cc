@@ -86,6 +86,15 @@ rule transpose_from_the_front
   where range(rank(x))[perm] != perm
   emit y = transpose(x, range(rank(x))[perm])
 
+# PyTorch's exporter swaps the last two axes with the others merged, which may cost two copies.
+rule transpose_between_reshapes
+  match merged = reshape(x, _)
+  match y = reshape(transpose(merged, [0, 2, 1]), _)
+  share merged
+  where rank(x) > 3 and shape(merged)[1:] == shape(x)[-2:]
+  where shape(y) == shape(x)[:-2] + [shape(x)[-1], shape(x)[-2]]
+  emit y = transpose(x, range(rank(x) - 2) + [rank(x) - 1, rank(x) - 2])
+
 rule broadcast_of_broadcast
   match y = broadcast(broadcast(x, _), _)
   share _
@@ -177,31 +186,36 @@ rule layer_norm_bias
 define heads_third(t) = transpose(t, [0, 2, 1, 3]) if rank(q) == 4 else unsqueeze(t, [2])
 define with_heads(t) = unsqueeze(t, [1]) if rank(q) == 3 and rank(t) == 3 else t
 define factor(t) = 1 if t == none else value(t)
+define by_query(t) = unsqueeze(transpose(t, [0, 2, 1]), [3])
+define has_finite_fill() = fill != none and value(fill) > -inf
 
 rule attention
-  match products = matmul(q * q_times | q / q_over | q, k, false, keys_are_rows)
+  match products = matmul(q * q_times | q / q_over | q, k * k_times | k, false, keys_are_rows)
   match scores = products * times | products / over | products
   match masked = scores + added | where(kept, scores, fill) | where(dropped, fill, scores)
     | masked_fill(scores, dropped, fill) | scores
-  match y = matmul(softmax(masked, axis), v)
+  match weights = softmax(masked, axis)
+  match y = matmul(where(isnan(weights), for_nan, weights) | weights, v)
   where (rank(q) == 3 or rank(q) == 4) and rank(y) == rank(q) and (axis == -1 or axis == rank(q) - 1)
   where is_floating(q) and dtype(q) == dtype(y) and dtype(q) != float64 and shape(q)[-1] > 0
+  where dtype(k) == dtype(q) and dtype(v) == dtype(q) and (for_nan == none or value(for_nan) == 0)
   where shape(k)[:-2] == shape(q)[:-2] and shape(v)[:-2] == shape(q)[:-2]
   where same_type(masked, products) and shape(v)[-2] == shape(products)[-1]
   where (fill == none or value(fill) <= -1e9) and (added == none or rank(added) > 0)
   where (kept == none or dtype(kept) == bool) and (dropped == none or dtype(dropped) == bool)
-  let scale = factor(q_times) * factor(times) / factor(q_over) / factor(over)
+  let scale = factor(q_times) * factor(k_times) * factor(times) / factor(q_over) / factor(over)
   where scale > 0 and scale < inf
   emit mask = added if added != none else logical_not(dropped) if dropped != none else kept
   emit keys = k if keys_are_rows else swap_axes(k, -1, -2)
   emit values = heads_third(v)
-  emit out, largest = attention(heads_third(q), heads_third(keys), values,
-                                none if mask == none else with_heads(mask), scale=scale)
+  emit out, largest, total = attention(heads_third(q), heads_third(keys), values,
+                                       none if mask == none else with_heads(mask), scale=scale)
   # Where all keys are masked the op gives 0, but softmax gives NaN or equal weights.
-  emit whole = out if mask == none else where(
-    equal(unsqueeze(transpose(largest, [0, 2, 1]), [3]), -inf),
-    mean(values, [1], true) if fill != none and value(fill) > -inf else full([], nan, dtype(y)),
+  emit filled = out if mask == none or (for_nan != none and not has_finite_fill()) else where(
+    equal(by_query(largest), -inf),
+    mean(values, [1], true) if has_finite_fill() else full([], nan, dtype(y)),
     out)
+  emit whole = filled if for_nan == none else where(isnan(by_query(total)), 0, filled)
   emit y = transpose(whole, [0, 2, 1, 3]) if rank(q) == 4 else reshape(whole, shape(y))
 )";
 

@@ -67,6 +67,13 @@ rule mean_before_pointwise_conv
   where shape(weight)[2:] == [1, 1] and shape(weight)[1] < shape(weight)[0] and dtype(y) == float32
   emit y = conv(adaptive_avg_pool(x, [1, 1]), weight, bias, [1, 1], [0, 0, 0, 0], dilation, 1)
 
+# ONNX's Gemm takes only matrices. Without the reshape, what follows it can be an epilogue.
+rule reshape_before_linear
+  match y = reshape(linear(x, weight, bias?), _)
+  where rank(x) == 2 and rank(weight) == 2 and rank(y) > 2 and shape(y)[-1] == shape(weight)[1]
+  where bias == none or rank(bias) == 1
+  emit y = linear(reshape(x, shape(y)[:-1] + shape(x)[1:]), weight, bias)
+
 # ShuffleNet's shuffle of two halves would otherwise leave channels-last, at three copies a unit.
 rule channel_shuffle
   match joined = concat([a, b], 1)

@@ -153,6 +153,7 @@ MASKS = {
 SCORES = {
     "after": lambda q, k: q @ k.transpose([*range(k.ndim - 2), -1, -2]) / math.sqrt(8),
     "before": lambda q, k: sculler.matmul(q * 0.25, k, transpose_y=True),
+    "both": lambda q, k: (q * 0.5) @ (k.transpose([*range(k.ndim - 2), -1, -2]) * 0.7),
     "unscaled": lambda q, k: sculler.matmul(q, k, transpose_y=True),
 }
 
@@ -178,6 +179,29 @@ def test_attention(heads, scores, mask):
     assert compiled.ops()["attention"] == 1
     assert not {"matmul", "softmax"} & set(compiled.ops())
     compiled.check(*attention_arguments([3, *heads], 7, 2))
+
+
+@pytest.mark.parametrize("mask", MASKS)
+@pytest.mark.parametrize("odd", [1.0, INF, math.nan])
+def test_attention_whose_nan_weights_become_zero(mask, odd):
+    def function(q, k, v, kept):
+        weights = softmax(MASKS[mask](SCORES["both"](q, k), kept), -1)
+        return sculler.where(weights.isnan(), sculler.zeros([1]), weights) @ v
+
+    q, k, v, kept = attention_arguments([2, 3], 4, 5)
+    q[1, 2, 3, 0], kept[1, 0, 3] = odd, True
+    compiled = Compiled(function, q, k, v, kept, tolerance=1e-5)
+    assert compiled.ops()["attention"] == 1 and "softmax" not in compiled.ops()
+
+
+def test_a_transpose_between_reshapes():
+    def swapped(shape):
+        return lambda x: x.reshape([-1, 4, 5]).transpose([0, 2, 1]).reshape(shape).sin()
+
+    x = normal(2, 3, 4, 5)
+    assert Compiled(swapped([2, 3, 5, 4]), x, tolerance=1e-6).ops() == {"transpose": 1, "sin": 1}
+    assert Compiled(swapped([3, 2, 5, 4]), x).fired == []
+    assert Compiled(swapped([2, 3, 5, 4]), normal(2, 3, 5, 4)).fired == []
 
 
 def test_attention_over_split_heads_needs_no_transposes():

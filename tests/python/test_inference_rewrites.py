@@ -199,3 +199,21 @@ def test_a_loop_that_never_starts_does_not_fail(save):  # noqa: F811
     model = save(look_up, [3, 4], InputSpec([1], "int64"))
     for index in (1, 99):
         model.check(normal(3, 4), sculler.to_tensor([index]))
+
+
+WIDENING = weight(4, 6)
+
+
+def test_a_product_of_flattened_rows_needs_no_reshape(rewritten):
+    def function(x):
+        pixels = x.transpose([0, 2, 3, 1]).sin()
+        rows = F.linear(pixels.reshape([-1, 4]), WIDENING, BIAS)
+        return F.gelu(rows.reshape([*pixels.shape[:-1], 6]))
+
+    model = rewritten(function)
+    assert op_counts(model.before)["reshape"] >= 2 and "reshape" not in op_counts(model.after)
+
+
+def test_a_reshape_that_cuts_rows_stays_after_the_product(rewritten):
+    model = rewritten(lambda x: F.linear(x.reshape([-1, 4]), WIDENING, BIAS).reshape([-1, 2, 3]))
+    assert op_counts(model.after)["reshape"] == 2
