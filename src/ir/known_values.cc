@@ -43,11 +43,12 @@ Tensor computed(const Var* var) {
   return value.defined() ? readable(value) : value;
 }
 
-bool is_size_list(Type type) {
+bool is_short_list(Type type) {
   const Dim count = numel(type.shape());
-  return kInteger.contains(type.dtype()) && count.is_int() && count.value() <= kMaxSizes &&
-         (type.rank() <= 1 || count == 1);
+  return count.is_int() && count.value() <= kMaxSizes && (type.rank() <= 1 || count == 1);
 }
+
+bool is_size_list(Type type) { return kInteger.contains(type.dtype()) && is_short_list(type); }
 
 using Arithmetic = Dim (*)(Dim, Dim);
 
@@ -104,6 +105,22 @@ std::optional<Dims> sliced(const Node& node, const Dims& sizes) {
   return picked(sizes, positions);
 }
 
+// 1 or 0.
+Dim equality(Dim a, Dim b) {
+  if (a == b) return 1;
+  return known_at_most(a + 1, b) || known_at_most(b + 1, a) ? Dim(0) : Dim::unknown();
+}
+
+Dims chosen(const Dims& conditions, const Dims& a, const Dims& b, int64_t count) {
+  Dims sizes;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto item = [&](const Dims& list) { return list[list.size() == 1 ? 0 : i]; };
+    const Dim condition = item(conditions);
+    sizes.push_back(condition.is_int() ? item(condition == 0 ? b : a) : Dim::unknown());
+  }
+  return sizes;
+}
+
 // The elements of the node's result, from those of its operands.
 std::optional<Dims> follow(const Node& node, int64_t count, FunctionRef<Dims(int)> operand) {
   const std::string& op = node.op().name();
@@ -118,6 +135,9 @@ std::optional<Dims> follow(const Node& node, int64_t count, FunctionRef<Dims(int
   }
   if (const Arithmetic arithmetic = arithmetic_of(op))
     return combined(arithmetic, operand(0), operand(1), count);
+  // Exporters write `expand` with where(sizes == -1, 1, sizes).
+  if (op == "equal") return combined(equality, operand(0), operand(1), count);
+  if (op == "where") return chosen(operand(0), operand(1), operand(2), count);
   if (op == "neg") return combined(arithmetic_of("subtract"), {0}, operand(0), count);
   if (op == "broadcast" || op == "expand")
     return combined(arithmetic_of("add"), operand(0), {0}, count);
@@ -155,7 +175,8 @@ Tensor Builder::read(const Tensor& x) {
 // Follows the ops that programs apply to the result of `shape`.
 std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
   if (const auto found = known_sizes_.find(var); found != known_sizes_.end()) return found->second;
-  if (!is_size_list(var->type)) return std::nullopt;
+  const bool is_equality = var->node() != nullptr && var->node()->op().name() == "equal";
+  if (!(is_equality ? is_short_list(var->type) : is_size_list(var->type))) return std::nullopt;
   const int64_t count = numel(var->type.shape()).value();
   if (count == 0) return Dims();
   if (var->node() == nullptr || depth == kMaxDepth) return std::nullopt;
@@ -164,9 +185,7 @@ std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
   const std::string& op = node.op().name();
   if (node.is(constant_op())) return elements_of(computed(var));
   if (op == "full") return Dims(count, node.attribute("value").as<Scalar>().to_dim());
-  const auto is_short = [](const Var* x) {
-    return x != nullptr && is_size_list(Type::tensor(x->type.shape(), DType::kInt64));
-  };
+  const auto is_short = [](const Var* x) { return x != nullptr && is_short_list(x->type); };
   if (!std::ranges::all_of(node.operands(), is_short)) return std::nullopt;
   const auto operand = [&](int slot) {
     Var* x = node.operand(slot);
@@ -181,6 +200,7 @@ std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
 }
 
 std::optional<Dims> Builder::known_sizes(const Tensor& x) {
+  if (!kInteger.contains(x.dtype())) return std::nullopt;
   std::optional<Dims> sizes = derived_sizes(var_for(x), 0);
   return sizes && is_whole(*sizes) ? sizes : std::nullopt;
 }
