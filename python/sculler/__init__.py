@@ -19,7 +19,7 @@ from sculler.framework.parameter import ParamAttr, create_parameter
 
 if _typing.TYPE_CHECKING:
     from sculler import io, metric, nn, optimizer, regularizer, sysconfig, utils, version, vision
-    from sculler import distributed, incubate, inference, ir, jit, pir, profiler, static
+    from sculler import distributed, incubate, inference, ir, jit, onnx, pir, profiler, static
     from sculler.jit.api import compile
     from sculler._activation import activate
     from sculler.framework.io import load, save
@@ -34,6 +34,7 @@ else:
         "jit",
         "metric",
         "nn",
+        "onnx",
         "optimizer",
         "pir",
         "profiler",

@@ -28,6 +28,7 @@ void bind_snapshots(nb::module_& module);
 void bind_rewrite(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_predictor(nb::module_& module);
+void bind_onnx_runner(nb::module_& module);
 
 // A tensor's operators, and what the garbage collector needs of it.
 const PyType_Slot* tensor_slots();

@@ -11,6 +11,11 @@ namespace sculler::python {
 inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 inline nb::bytes bytes_of(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
+// Names come from files, and need not be UTF-8.
+inline nb::str text_to_python(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 // A str, bytes or path object, as the system spells it, which need not be UTF-8.
 inline std::string path_in(nb::handle path) {
   return std::string(

@@ -24,4 +24,5 @@ NB_MODULE(_core, module) {
   bind_rewrite(module);
   bind_export(module);
   bind_predictor(module);
+  bind_onnx_runner(module);
 }

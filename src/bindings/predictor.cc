@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/convert.h"
+#include "bindings/files.h"
 #include "formats/paddle/import/registry.h"
 #include "formats/paddle/import/runner.h"
 #include "ops/slots.h"
@@ -13,11 +14,6 @@ namespace {
 
 namespace paddle = formats::paddle;
 using namespace nb::literals;
-
-// Names come from files, and need not be UTF-8.
-nb::str text_to_python(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
 
 std::string path_from(nb::handle path) {
   PyObject* bytes = nullptr;

@@ -14,7 +14,11 @@ TensorList Runnable::operator()(const TensorList& inputs, const std::vector<Tens
   State state = start(std::move(held), weights, false);
   for (int step = 0; step < step_count(); ++step) run_step(step, state, settings);
   TensorList outputs;
-  for (const Held& output : finish(state, weights)) outputs.push_back(output.tensors[0]);
+  for (const Held& output : finish(state, weights)) {
+    require(output.tensors.size() == 1 && !output.is_sequence, "output {} is no tensor",
+            outputs.size());
+    outputs.push_back(output.tensors[0]);
+  }
   return outputs;
 }
 
@@ -56,7 +60,8 @@ Tensor tensor_of_sizes(const Dims& sizes, DType dtype) {
 }
 
 void settle(Held& held) {
-  if (held.is_constant || held.tensors.size() != 1 || !held.lod.empty()) return;
+  if (held.is_constant || held.tensors.size() != 1 || !held.lod.empty() || held.element != 0)
+    return;
   Tensor& tensor = held.tensors[0];
   const std::optional<Dims> sizes = known_sizes(tensor);
   if (!sizes || !all_ints(*sizes)) return;

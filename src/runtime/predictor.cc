@@ -6,53 +6,44 @@
 
 #include "core/solo.h"
 #include "core/thread_pool.h"
-#include "formats/paddle/import/runner.h"
-#include "formats/paddle/model_files.h"
 #include "ops/slots.h"
 #include "ops/tracer.h"
 #include "ops/transfer.h"
 #include "ops/view_link.h"
 #include "runtime/model_variant.h"
 #include "runtime/pacer.h"
+#include "runtime/servable.h"
 #include "sculler/access.h"
 #include "sculler/grad_mode.h"
 
 namespace sculler {
 namespace {
 
-namespace paddle = formats::paddle;
 using formats::Held;
 using runtime::InputPatterns;
 using runtime::ModelVariant;
+using runtime::Servable;
 using Values = std::vector<Held>;
 
 // Each variant holds its own packed weights. Inputs that need one more run op by op.
 constexpr size_t kMaxVariants = 16;
 constexpr size_t kMaxRememberedShapes = 256;
 
-std::vector<PortInfo> describe(const paddle::Program& program,
-                               const std::vector<paddle::Port>& ports) {
-  std::vector<PortInfo> all;
-  for (const paddle::Port& port : ports) {
-    const paddle::Variable& variable = program.variables[port.variable];
-    all.push_back(
-        {port.name, variable.dtype.value_or(DType::kFloat32), variable.shape.value_or(Ints())});
-  }
-  return all;
-}
-
-// A size is fixed where it is the declared one. Inputs that agree on a free axis share its symbol.
-InputPatterns patterns_for(const Values& inputs, const std::vector<PortInfo>& ports,
-                           bool fixes_ones) {
+// A size is fixed where it is the declared one. Free sizes that are equal share a symbol if the
+// file gives them one name or, where it gives none, if they are on the same axis.
+InputPatterns patterns_for(const Values& inputs, const Servable& model, bool fixes_ones) {
+  const std::vector<PortInfo>& ports = model.inputs;
   InputPatterns patterns;
-  std::vector<std::pair<int, int64_t>> symbols;
+  std::vector<std::tuple<std::string_view, int, int64_t>> symbols;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& x = inputs[i].tensors[0];
     Ints sizes = to_ints(x.shape());
     for (int axis = 0; axis < sizes.size(); ++axis) {
       const bool is_declared = axis < ports[i].shape.size() && ports[i].shape[axis] == sizes[axis];
       if (is_declared || (fixes_ones && sizes[axis] == 1)) continue;
-      const std::pair symbol(axis, sizes[axis]);
+      const std::vector<std::string>& names = model.size_names[i];
+      const std::string_view name = axis < std::ssize(names) ? names[axis] : std::string_view();
+      const std::tuple symbol(name, name.empty() ? axis : 0, sizes[axis]);
       const int64_t number = std::ranges::find(symbols, symbol) - symbols.begin();
       if (number == std::ssize(symbols)) symbols.push_back(symbol);
       sizes[axis] = -1 - number;
@@ -110,16 +101,14 @@ LodTensor hand_over(Held output, bool keeps_layout) {
 
 class Predictor::State {
  public:
-  State(paddle::Model model, const PredictorOptions& options) try
-      : inputs(describe(model.program, model.program.inputs)),
-        outputs(describe(model.program, model.program.outputs)),
-        model_{std::move(model.program), std::move(model.weights)},
-        runner_(model_.program),
+  State(Servable model, const PredictorOptions& options)
+      : inputs(model.inputs),
+        outputs(model.outputs),
+        model_(std::move(model)),
+        runner_(*model_.runner),
         options_(options) {
     require(options.threads >= 0, "the thread count must not be negative, unlike {}",
             options.threads);
-  } catch (Error& error) {
-    error.add_context(model.origin);
   }
 
   Values prepare(const std::vector<LodTensor>& given) const {
@@ -229,7 +218,7 @@ class Predictor::State {
     }
     const ModelVariant* best = nullptr;
     for (const bool fixes_ones : {false, true}) {
-      const ModelVariant* variant = variant_with(patterns_for(values, inputs, fixes_ones));
+      const ModelVariant* variant = variant_with(patterns_for(values, model_, fixes_ones));
       if (variant == nullptr || !variant->accepts(values)) continue;
       if (best == nullptr || variant->step_count() > best->step_count()) best = variant;
       if (best->step_count() == runner_.step_count()) break;
@@ -257,8 +246,8 @@ class Predictor::State {
     return variants_.emplace_back(std::move(variant)).get();
   }
 
-  const paddle::Model model_;
-  const paddle::Runner runner_;
+  const Servable model_;
+  const formats::Runnable& runner_;
   const PredictorOptions options_;
 
   std::mutex weights_mutex_;
@@ -271,15 +260,12 @@ class Predictor::State {
 
 Predictor Predictor::load(const std::string& path, const std::string& weights_path,
                           const PredictorOptions& options) {
-  return Predictor(std::make_shared<State>(paddle::load_model(path, weights_path), options));
+  return Predictor(std::make_shared<State>(Servable::load(path, weights_path), options));
 }
 
 Predictor Predictor::from_memory(std::string_view program, std::string_view weights,
                                  const PredictorOptions& options) {
-  paddle::Model model = {.origin = "the program buffer"};
-  model.program = paddle::parse_program(program, model.origin);
-  model.weights = paddle::parse_weights(model.program, weights, "the weights buffer");
-  return Predictor(std::make_shared<State>(std::move(model), options));
+  return Predictor(std::make_shared<State>(Servable::from_memory(program, weights), options));
 }
 
 const std::vector<PortInfo>& Predictor::inputs() const { return state_->inputs; }
@@ -291,8 +277,11 @@ std::vector<LodTensor> Predictor::run_with_lod(const std::vector<LodTensor>& inp
   const Tracing paused(nullptr);
   const NoGrad no_grad;
   std::vector<LodTensor> results;
-  for (Held& output : state_->run(state_->prepare(inputs), observer))
+  for (Held& output : state_->run(state_->prepare(inputs), observer)) {
+    require(output.tensors.size() == 1 && !output.is_sequence,
+            "the model gives no tensor for its output {}", outputs()[results.size()].name);
     results.push_back(hand_over(std::move(output), state_->keeps_layout()));
+  }
   return results;
 }
 

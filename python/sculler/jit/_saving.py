@@ -25,7 +25,7 @@ from sculler.framework._weights_info import WeightInfo
 from sculler.framework.parameter import Parameter, named_state_for
 from sculler.jit._export import Captured, Inputs
 from sculler.jit._function import StaticFunction
-from sculler.jit.translated_layer import TranslatedLayer
+from sculler.jit._loaded_layer import LoadedLayer
 from sculler.nn.layer.layers import Layer
 
 # The last three change no result in Paddle.
@@ -79,7 +79,7 @@ def _methods(layer: Any, specs: Sequence[Any] | None, skips_forward: bool) -> It
         yield _main_method(layer, specs)
         return
     loaded = {}  # the specs of each method
-    if isinstance(layer, TranslatedLayer):
+    if isinstance(layer, LoadedLayer):
         loaded = {name: layer._input_spec(name) for name in layer._methods}
     if not skips_forward and (not loaded or "forward" in loaded):
         yield _main_method(layer.forward, loaded.get("forward") if specs is None else specs)

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 
+#include "formats/held.h"
 #include "formats/paddle/import/frame.h"
 #include "ops/rules.h"
 #include "ops/tracer.h"
 #include "sculler/access.h"
 #include "sculler/grad_mode.h"
-#include "sculler/ops/manipulation.h"
 
 namespace sculler::formats::paddle {
 namespace {
 
 using Name = Call::Name;
-using Numbers = std::vector<Scalar>;
 
 const Attribute* attribute_of(const Call& call, Name name) {
   for (const auto& [ours, theirs] : call.step().row->renamed) {
@@ -35,16 +34,6 @@ void for_each_tensor(const Call& call, Name slot,
   }
 }
 
-bool is_at_hand(const Held& held) { return held.is_constant || current_tracer() == nullptr; }
-
-// Under a capture this raises, unless the values follow from constants.
-void append_elements(const Held& held, const Tensor& tensor, Numbers& numbers) {
-  const Tracing tracing(is_at_hand(held) ? nullptr : current_tracer());
-  const Tensor values = readable(tensor);
-  for (int64_t i = 0; i < values.numel(); ++i)
-    numbers.push_back(Scalar::load(values.bytes() + i * item_size(values.dtype()), values.dtype()));
-}
-
 // Nothing if it is neither an input nor an attribute.
 std::optional<Numbers> numbers_of(const Call& call, Name name) {
   if (call.has_input(name)) {
@@ -57,19 +46,6 @@ std::optional<Numbers> numbers_of(const Call& call, Name name) {
   if (attribute == nullptr) return std::nullopt;
   require(attribute->strings.empty(), "the attribute {} is text, not a number", name);
   return attribute->numbers;
-}
-
-template <class T>
-T or_fallback(std::optional<T> fallback, Name name) {
-  require(fallback.has_value(), "the attribute {} is missing", name);
-  return *std::move(fallback);
-}
-
-int64_t whole(const Scalar& number) {
-  constexpr double kLargest = 0x1p62;
-  if (kIntegral.contains(number.dtype())) return number.to_int();
-  require(number.real() == number.real(), "an integer is needed, not NaN");
-  return static_cast<int64_t>(std::clamp(number.real(), -kLargest, kLargest));
 }
 
 // The first of the names that gives any value.
@@ -166,8 +142,7 @@ void Call::set_all(Name slot, const TensorList& values) {
   TensorList tensors;
   for (const Tensor& value : values) {
     require(value.defined(), "the output {} lacks a value", slot);
-    const Tensor own = value.has_storage() ? value : traced(value);
-    tensors.push_back(own.impl().is_weak ? clone(own) : own);
+    tensors.push_back(storable(value));
   }
   const bool is_constant = frame_.computes_constants;
   const Variable* declared = output->declared;
@@ -260,18 +235,8 @@ Dim Call::size(Names names, std::optional<Dim> fallback) const {
 }
 
 Dims Call::positions(Names names, const Dims& lengths) const {
-  return sizes_of(*this, names, [&](const Tensor& x, int first) {
-    if (std::optional<Dims> known = known_sizes(x)) return *std::move(known);
-    Dims part;
-    for (const Tensor& element : unbind(flatten(x))) {
-      require(first + part.size() < lengths.size(), "there are more positions than the {} axes",
-              lengths.size());
-      const std::optional<Dims> known = known_sizes(element);
-      part.push_back(known ? known->front()
-                           : current_tracer()->index_in(element, lengths[first + part.size()]));
-    }
-    return part;
-  });
+  return sizes_of(*this, names,
+                  [&](const Tensor& x, int first) { return traced_positions(x, lengths, first); });
 }
 
 Operand Call::number(Names names, std::optional<Scalar> fallback) const {
@@ -281,9 +246,7 @@ Operand Call::number(Names names, std::optional<Scalar> fallback) const {
   const Held& held = frame_.read(cells_in(step_.inputs, *name)[0]);
   const bool has_gradient = !held.tensors.empty() && !held.tensors[0].stop_gradient();
   if (is_at_hand(held) && !has_gradient) return scalar(*name);
-  const Tensor x = input(*name);
-  const std::optional<Dims> known = known_sizes(x);
-  return known && known->size() == 1 ? Operand(Scalar(known->front())) : Operand(reshape(x, {}));
+  return as_number(input(*name));
 }
 
 TensorList Call::lod(Name input, int variable) const {

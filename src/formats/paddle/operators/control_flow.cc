@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "formats/held.h"
 #include "formats/paddle/import/frame.h"
 #include "ops/rules.h"
 #include "ops/tracer.h"
@@ -16,8 +17,6 @@
 namespace sculler::formats::paddle {
 namespace {
 
-using Values = std::vector<Held>;
-
 constexpr int kMaxUnrolledTurns = 64;
 
 const Held& only_value(const Call& call, Call::Name slot) {
@@ -26,79 +25,27 @@ const Held& only_value(const Call& call, Call::Name slot) {
   return call.frame().read(cells[0]);
 }
 
-Tensor only_tensor(const Held& held) {
-  require(held.tensors.size() == 1, "a condition must be one tensor");
-  return usable(held, held.tensors[0]);
-}
-
-// Nothing if only a run of the graph can tell.
-std::optional<int64_t> known_number(const Held& held) {
-  if (current_tracer() != nullptr && !held.is_constant) return std::nullopt;
-  const Tracing paused(nullptr);
-  return item(only_tensor(held)).to_int();
-}
-
 int block_of(const Call& call, size_t index) {
   const std::vector<int>& blocks = call.step().operation->blocks;
   require(index < blocks.size(), "a block is missing");
   return blocks[index];
 }
 
-// The tensors of several variables as one list, and back.
-TensorList flattened(const Values& values) {
-  TensorList tensors;
-  for (const Held& value : values) {
-    const Held own = usable(value);
-    tensors.append(own.tensors.begin(), own.tensors.end());
-    tensors.append(own.lod.begin(), own.lod.end());
-  }
-  return tensors;
-}
-
-Values unflattened(const TensorList& tensors, Values like) {
-  const Tensor* next = tensors.begin();
-  for (Held& value : like) {
-    for (Tensor& tensor : value.tensors) tensor = *next++;
-    for (Tensor& level : value.lod) level = *next++;
-    value.is_constant = false;
-  }
-  return like;
-}
-
-void require_same_structure(const Values& a, const Values& b) {
-  const auto are_alike = [](const Held& x, const Held& y) {
-    return x.tensors.size() == y.tensors.size() && x.lod.size() == y.lod.size();
-  };
-  if (!std::ranges::equal(a, b, are_alike))
-    fail(ErrorKind::kCapture, "the length of a tensor array depends on a branch or a loop");
-}
-
 // Traces blocks without touching the variables around them.
 class Regions {
  public:
-  explicit Regions(const Call& call) : outer_(call.frame()) {
-    for (const Cell cell : call.step().taken) {
-      const Held& held = outer_.state[cell];
-      if (held.tensors.size() != 1 || !held.lod.empty()) continue;
-      if (std::optional<Dims> sizes = known_sizes(held.tensors[0]))
-        sizes_.emplace_back(cell, *std::move(sizes));
-    }
-  }
+  explicit Regions(const Call& call)
+      : outer_(call.frame()), surroundings_(outer_.state, call.step().taken) {}
 
-  // Sizes are made anew inside, where the capture could not see through a parameter.
   Values trace(FunctionRef<Values(Frame&)> body) const {
-    Runner::State state = outer_.state;
-    for (const auto& [cell, sizes] : sizes_) {
-      Tensor& tensor = state[cell].tensors[0];
-      tensor = reshape(tensor_of_sizes(sizes, tensor.dtype()), tensor.shape());
-    }
+    Runner::State state = surroundings_.inside();
     Frame frame(outer_.script, state, outer_.settings);
     return body(frame);
   }
 
  private:
   const Frame& outer_;
-  std::vector<std::pair<Cell, Dims>> sizes_;
+  Surroundings surroundings_;
 };
 
 // Appends what the cells hold, set or not.

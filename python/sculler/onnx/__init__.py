@@ -1,0 +1,26 @@
+"""ONNX models. See docs/onnx.md."""
+
+import importlib as _importlib
+import typing as _typing
+
+__all__ = [
+    "OnnxLayer",
+    "load",
+]
+
+if _typing.TYPE_CHECKING:
+    from sculler.onnx._layer import OnnxLayer, load
+else:
+    # Each is loaded on first use, so that none pays for the others' imports.
+    _LAZY_NAMES = {
+        "OnnxLayer": "_layer",
+        "load": "_layer",
+    }
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name not in _LAZY_NAMES:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'", name=name)
+        return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_NAMES})
