@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "formats/einsum.h"
 #include "formats/paddle/operators/operands.h"
 #include "formats/paddle/program.h"
 #include "sculler/ops/indexing.h"
@@ -92,6 +93,10 @@ void register_linalg(OperatorTable& table) {
              giving([](Call& call, const Tensor& x) {
                return addmm(call.input("Input"), x, call.input("Y"), call.real("Beta", 1),
                             call.real("Alpha", 1));
+             })});
+  table.add({"einsum", "einsum(Operands) -> Out", giving([](Call& call) {
+               return with_declared_rank(call,
+                                         einsum(call.text("equation"), call.inputs("Operands")));
              })});
   table.add({"multi_dot", "multi_dot(X) -> Out", giving(chained_product)});
   table.add({"cross", "cross(X, Y) -> Out with dim = axis", giving(cross_product)});

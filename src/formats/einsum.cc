@@ -1,16 +1,18 @@
-// Einstein summation, as matrix products of the operands from left to right.
+#include "formats/einsum.h"
+
 #include <algorithm>
-#include <string>
 #include <vector>
 
-#include "formats/paddle/operators/operands.h"
+#include "ops/rules.h"
 #include "sculler/ops/linalg.h"
 #include "sculler/ops/manipulation.h"
 
-namespace sculler::formats::paddle {
+namespace sculler::formats {
 namespace {
 
-using namespace operands;
+Tensor reshaped(const Tensor& x, const Dims& shape) {
+  return x.shape() == shape ? x : reshape(x, shape);
+}
 
 // A character for each axis. The axes under an ellipsis are numbered from the last, by codes that
 // are no letters.
@@ -113,15 +115,16 @@ Labels implicit_output(const Labels& all, int unnamed) {
   return labels_of("..." + once, unnamed);
 }
 
-Tensor summation(const Call& call) {
-  std::string equation = call.text("equation");
+}  // namespace
+
+Tensor einsum(std::string equation, const TensorList& operands) {
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   std::string rest = equation.substr(0, arrow) + ',';
   std::vector<Term> terms;
   Labels all;
   int most_unnamed = 0;
-  for (const Tensor& operand : call.inputs("Operands")) {
+  for (const Tensor& operand : operands) {
     require(!rest.empty(), "the equation '{}' has too few terms", equation);
     const std::string term = rest.substr(0, rest.find(','));
     rest.erase(0, term.size() + 1);
@@ -149,12 +152,7 @@ Tensor summation(const Call& call) {
     result = contracted(result, terms[i], needed);
   }
   result.reduce_to(output);
-  return with_declared_rank(call, result.in_order(output));
+  return result.in_order(output);
 }
 
-const OperatorFamily family([](OperatorTable& table) {
-  table.add({"einsum", "einsum(Operands) -> Out", giving(summation)});
-});
-
-}  // namespace
-}  // namespace sculler::formats::paddle
+}  // namespace sculler::formats
