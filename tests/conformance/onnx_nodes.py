@@ -108,7 +108,7 @@ def carried(array):
     name = array.dtype.name
     if name == "uint64":
         return array.view(np.int64)
-    if name.startswith(("float8", "float6", "float4", "bfloat16")):
+    if name.startswith(("float8_", "float6_", "float4_", "bfloat16")):
         return array.astype(np.float32)
     narrow = {"int4": "int8", "int2": "int8", "uint4": "uint8", "uint2": "uint8"}
     return array.astype({"uint16": "int32", "uint32": "int64", **narrow}.get(name, array.dtype))
