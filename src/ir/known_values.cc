@@ -1,11 +1,13 @@
 // What a builder can tell of a tensor's values without running the graph.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ir/structure.h"
+#include "ops/dispatch.h"
 #include "ops/rules.h"
-#include "ops/slice_range.h"
 #include "sculler/access.h"
 #include "sculler/grad_mode.h"
 #include "sculler/ops/tracing.h"
@@ -15,6 +17,7 @@ namespace {
 
 constexpr int kMaxDepth = 64;
 constexpr int64_t kMaxSizes = 4096;
+constexpr int64_t kMaxTableSizes = 64;
 
 // Undefined unless only constants lead to the value.
 Tensor computed(const Var* var, Map<const Var*, Tensor>& values, int depth) {
@@ -43,16 +46,72 @@ Tensor computed(const Var* var) {
   return value.defined() ? readable(value) : value;
 }
 
-bool is_short_list(Type type) {
+bool is_size_list(Type type) {
   const Dim count = numel(type.shape());
-  return count.is_int() && count.value() <= kMaxSizes && (type.rank() <= 1 || count == 1);
+  return kInteger.contains(type.dtype()) && count.is_int() && count.value() <= kMaxSizes &&
+         (type.rank() <= 1 || count == 1);
 }
 
-bool is_size_list(Type type) { return kInteger.contains(type.dtype()) && is_short_list(type); }
+// What a list of sizes may pass through: conditions, floats, and the small tables in which
+// exporters rearrange paddings.
+bool is_followed(Type type) {
+  constexpr DTypeSet kFollowed = kIntegral | DType::kFloat32 | DType::kFloat64;
+  const Dim count = numel(type.shape());
+  return kFollowed.contains(type.dtype()) && count.is_int() &&
+         count.value() <= (type.rank() <= 1 ? kMaxSizes : kMaxTableSizes);
+}
+
+// In what follows, an element that cannot be told is Dim::unknown().
+constexpr Dim kUnknown = Dim::unknown();
+
+bool is_whole(const Dims& sizes) { return !sizes.contains(kUnknown); }
+
+Dim size_of(const Scalar& number) {
+  if (kIntegral.contains(number.dtype())) return number.to_dim();
+  const double value = number.real();
+  return std::abs(value) < 0x1p53 && value == std::trunc(value) ? number.to_dim() : kUnknown;
+}
+
+Dims elements_of(const Tensor& value) {
+  Dims sizes;
+  for (int64_t i = 0; i < value.numel(); ++i) {
+    sizes.push_back(
+        size_of(Scalar::load(value.bytes() + i * item_size(value.dtype()), value.dtype())));
+  }
+  return sizes;
+}
+
+// Whether the dtype holds the size exactly. A symbolic one is taken to fit in 32 bits.
+bool fits(Dim size, DType dtype) {
+  if (dtype == DType::kInt64) return true;
+  if (!size.is_int()) return item_size(dtype) >= 4;
+  const Tensor held = Tensor::from_scalar(size, dtype);
+  return size_of(Scalar::load(held.bytes(), dtype)) == size;
+}
+
+Dim is_less(Dim a, Dim b) {
+  if (known_at_most(b, a)) return 0;
+  return known_at_most(a + 1, b) ? 1 : kUnknown;
+}
+
+Dim negation(Dim truth) { return truth == kUnknown ? truth : 1 - truth; }
+
+Dim is_equal(Dim a, Dim b) {
+  if (a == b) return 1;
+  return is_less(a, b) == 1 || is_less(b, a) == 1 ? 0 : kUnknown;
+}
 
 using Arithmetic = Dim (*)(Dim, Dim);
 
-Arithmetic arithmetic_of(const std::string& op) {
+// A function of one operand gets it twice.
+Arithmetic arithmetic_of(const Node& node) {
+  const std::string& op = node.op().name();
+  const bool is_truth = node.result()->type.dtype() == DType::kBool;
+  if (op == "cast" && is_truth) return [](Dim a, Dim) { return negation(is_equal(a, 0)); };
+  if (op == "cast" || op == "floor" || op == "ceil" || op == "trunc" || op == "round")
+    return [](Dim a, Dim) { return a; };
+  if (op == "neg") return [](Dim a, Dim) { return 0 - a; };
+  if (op == "abs") return [](Dim a, Dim) { return max(a, 0 - a); };
   if (op == "add") return [](Dim a, Dim b) { return a + b; };
   if (op == "subtract") return [](Dim a, Dim b) { return a - b; };
   if (op == "multiply") return [](Dim a, Dim b) { return a * b; };
@@ -60,105 +119,107 @@ Arithmetic arithmetic_of(const std::string& op) {
   if (op == "remainder") return [](Dim a, Dim b) { return a % b; };
   if (op == "minimum") return [](Dim a, Dim b) { return min(a, b); };
   if (op == "maximum") return [](Dim a, Dim b) { return max(a, b); };
+  if (op == "equal") return is_equal;
+  if (op == "not_equal") return [](Dim a, Dim b) { return negation(is_equal(a, b)); };
+  if (op == "less_than") return is_less;
+  if (op == "greater_than") return [](Dim a, Dim b) { return is_less(b, a); };
+  if (op == "less_equal") return [](Dim a, Dim b) { return negation(is_less(b, a)); };
+  if (op == "greater_equal") return [](Dim a, Dim b) { return negation(is_less(a, b)); };
+  if (op == "logical_not") return [](Dim a, Dim) { return is_equal(a, 0); };
+  if (op == "logical_and") return [](Dim a, Dim b) { return negation(is_equal(a * b, 0)); };
+  if (op == "logical_or") return [](Dim a, Dim b) { return negation(is_equal(a * a + b * b, 0)); };
   return nullptr;
 }
 
-// In what follows, an element that cannot be told is Dim::unknown().
-bool is_whole(const Dims& sizes) { return !sizes.contains(Dim::unknown()); }
-
-Dims elements_of(const Tensor& value) {
+// Dim::kLeast stands for any lower integer too, so nothing follows from it.
+Dims combined(Arithmetic arithmetic, const Dims& a, const Dims& b) {
   Dims sizes;
-  for (int64_t i = 0; i < value.numel(); ++i) {
-    sizes.push_back(
-        Scalar::load(value.bytes() + i * item_size(value.dtype()), value.dtype()).to_dim());
+  for (int i = 0; i < a.size(); ++i) {
+    const Dims pair = {a[i], b[i]};
+    const bool is_exact = is_whole(pair) && !pair.contains(Dim::kLeast);
+    sizes.push_back(is_exact ? arithmetic(a[i], b[i]) : kUnknown);
   }
   return sizes;
 }
 
-Dims combined(Arithmetic arithmetic, const Dims& a, const Dims& b, int64_t count) {
+Dims chosen(const Dims& conditions, const Dims& a, const Dims& b) {
   Dims sizes;
-  for (int64_t i = 0; i < count; ++i) {
-    const Dim x = a[a.size() == 1 ? 0 : i], y = b[b.size() == 1 ? 0 : i];
-    sizes.push_back(is_whole({x, y}) ? arithmetic(x, y) : Dim::unknown());
+  for (int i = 0; i < a.size(); ++i) {
+    const bool takes_a = conditions[i] == 1 || a[i] == b[i];
+    sizes.push_back(takes_a ? a[i] : (conditions[i] == 0 ? b[i] : kUnknown));
   }
   return sizes;
 }
 
-Dims picked(const Dims& sizes, const Dims& positions) {
-  Dims part;
-  for (const Dim position : positions) {
-    const bool is_inside =
-        position.is_int() && position.value() >= -sizes.size() && position.value() < sizes.size();
-    part.push_back(is_inside ? sizes[(position % sizes.size()).value()] : Dim::unknown());
-  }
-  return part;
+// The ops that only move elements are run on the elements' bits, whether symbolic or not.
+Tensor bits_of(const Dims& sizes, const Dims& shape) {
+  static_assert(sizeof(Dim) == sizeof(int64_t));
+  return Tensor::from_data(sizes.data(), shape, DType::kInt64);
 }
 
-std::optional<Dims> sliced(const Node& node, const Dims& sizes) {
-  using Bound = std::optional<Dim>;
-  const auto step = node.attribute("step").as<int64_t>();
-  const SliceRange range(sizes.size(), node.attribute("start").as<Bound>(),
-                         node.attribute("stop").as<Bound>(), step);
-  if (!range.first.is_int() || !range.count.is_int()) return std::nullopt;
-  Dims positions;
-  for (int64_t i = 0; i < range.count.value(); ++i) positions.push_back(range.first + i * step);
-  return picked(sizes, positions);
-}
-
-// 1 or 0.
-Dim equality(Dim a, Dim b) {
-  if (a == b) return 1;
-  return known_at_most(a + 1, b) || known_at_most(b + 1, a) ? Dim(0) : Dim::unknown();
-}
-
-Dims chosen(const Dims& conditions, const Dims& a, const Dims& b, int64_t count) {
+Dims sizes_with(const Tensor& bits) {
+  const Tensor values = readable(bits);
   Dims sizes;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto item = [&](const Dims& list) { return list[list.size() == 1 ? 0 : i]; };
-    const Dim condition = item(conditions);
-    sizes.push_back(condition.is_int() ? item(condition == 0 ? b : a) : Dim::unknown());
-  }
+  for (int64_t i = 0; i < values.numel(); ++i)
+    sizes.push_back(Dim::from_bits(values.data<int64_t>()[i]));
   return sizes;
 }
 
-// The elements of the node's result, from those of its operands.
-std::optional<Dims> follow(const Node& node, int64_t count, FunctionRef<Dims(int)> operand) {
+bool is_among(const std::string& op, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, op) != names.end();
+}
+
+// The elements of a value, from those of its node's operands.
+std::optional<Dims> follow(const Var& var, FunctionRef<Dims(int)> operand) {
+  const Node& node = *var.node();
   const std::string& op = node.op().name();
-  if (op == "stack" || op == "concat" || op == "cast" || op == "clone" || op == "detach" ||
-      op == "reshape" || op == "flatten" || op == "squeeze" || op == "unsqueeze") {
-    Dims sizes;
-    for (int slot = 0; slot < node.operands().size(); ++slot) {
-      const Dims part = operand(slot);
-      sizes.append(part.begin(), part.end());
-    }
-    return sizes;
+  const auto shape_of = [&](int slot) { return node.operand(slot)->type.shape(); };
+  const auto spread = [&](int slot) {
+    const Dims shape = var.type.shape();
+    if (numel(shape_of(slot)) == numel(shape)) return operand(slot);
+    const Dims sizes = operand(slot);
+    if (sizes.size() == 1) return Dims(numel(shape).value(), sizes[0]);
+    const Tracing paused(nullptr);
+    return sizes_with(broadcast(bits_of(sizes, shape_of(slot)), shape));
+  };
+  if (is_among(op, {"clone", "detach", "reshape", "flatten", "squeeze", "unsqueeze", "broadcast",
+                    "expand"})) {
+    return spread(0);
   }
-  if (const Arithmetic arithmetic = arithmetic_of(op))
-    return combined(arithmetic, operand(0), operand(1), count);
-  // Exporters write `expand` with where(sizes == -1, 1, sizes).
-  if (op == "equal") return combined(equality, operand(0), operand(1), count);
-  if (op == "where") return chosen(operand(0), operand(1), operand(2), count);
-  if (op == "neg") return combined(arithmetic_of("subtract"), {0}, operand(0), count);
-  if (op == "broadcast" || op == "expand")
-    return combined(arithmetic_of("add"), operand(0), {0}, count);
-  if (op == "prod")
-    return is_whole(operand(0)) ? std::optional(Dims{numel(operand(0))}) : std::nullopt;
-  if (op == "select") return picked(operand(0), {node.attribute("index").as<Dim>()});
-  if (op == "index_select" || (op == "gather" && node.operands().size() == 2))
-    return picked(operand(0), operand(1));
-  if (op == "slice") return sliced(node, operand(0));
-  return std::nullopt;
+  if (op == "where") return chosen(spread(0), spread(1), spread(2));
+  if ((op == "prod" || op == "sum") && numel(var.type.shape()) == 1) {
+    const Dims terms = operand(0);
+    if (!is_whole(terms)) return std::nullopt;
+    return Dims{op == "prod" ? numel(terms) : std::accumulate(terms.begin(), terms.end(), Dim(0))};
+  }
+  const bool takes_indices = is_among(op, {"gather", "index_select"});
+  if (takes_indices || is_among(op, {"stack", "concat", "select", "slice", "narrow", "flip", "tile",
+                                     "transpose", "split", "chunk", "unbind", "unstack"})) {
+    TensorList operands;
+    for (int slot = 0; slot < node.operands().size(); ++slot) {
+      const Dims sizes = operand(slot);
+      if (takes_indices && slot > 0 && !all_ints(sizes)) return std::nullopt;
+      operands.push_back(bits_of(sizes, shape_of(slot)));
+    }
+    const Tracing paused(nullptr);
+    ValueList values = node.values([&](int slot) { return operands[slot]; });
+    const Tensor bits = call(node.op(), values)[var.index()];
+    return bits.has_storage() ? std::optional(sizes_with(bits)) : std::nullopt;
+  }
+  if (var.index() != 0) return std::nullopt;
+  const Arithmetic arithmetic = arithmetic_of(node);
+  if (arithmetic == nullptr) return std::nullopt;
+  return combined(arithmetic, spread(0), spread(node.operands().size() - 1));
 }
 
-// For the ops that cut a list into consecutive pieces.
-std::optional<Dims> piece(const Node& node, int index, const Dims& sizes) {
-  int64_t first = 0;
-  for (int i = 0; i <= index; ++i) {
-    if (!is_size_list(node.result(i)->type)) return std::nullopt;
-    if (i > 0) first += numel(node.result(i - 1)->type.shape()).value();
+// A fault such as a division by zero is for the run to report, if it gets there.
+Dims followed(const Var& var, FunctionRef<Dims(int)> operand) {
+  try {
+    if (std::optional<Dims> sizes = follow(var, operand)) return *std::move(sizes);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kMemory) throw;
   }
-  const Dim* start = sizes.begin() + first;
-  return Dims(start, start + numel(node.result(index)->type.shape()).value());
+  return Dims(numel(var.type.shape()).value(), kUnknown);
 }
 
 }  // namespace
@@ -175,43 +236,41 @@ Tensor Builder::read(const Tensor& x) {
 // Follows the ops that programs apply to the result of `shape`.
 std::optional<Dims> Builder::derived_sizes(Var* var, int depth) {
   if (const auto found = known_sizes_.find(var); found != known_sizes_.end()) return found->second;
-  const bool is_equality = var->node() != nullptr && var->node()->op().name() == "equal";
-  if (!(is_equality ? is_short_list(var->type) : is_size_list(var->type))) return std::nullopt;
+  if (!is_followed(var->type)) return std::nullopt;
   const int64_t count = numel(var->type.shape()).value();
   if (count == 0) return Dims();
   if (var->node() == nullptr || depth == kMaxDepth) return std::nullopt;
-  if (const auto number = constant_number(var)) return Dims{number->to_dim()};
+  if (const auto number = constant_number(var)) return Dims{size_of(*number)};
   const Node& node = *var->node();
-  const std::string& op = node.op().name();
   if (node.is(constant_op())) return elements_of(computed(var));
-  if (op == "full") return Dims(count, node.attribute("value").as<Scalar>().to_dim());
-  const auto is_short = [](const Var* x) { return x != nullptr && is_short_list(x->type); };
+  const auto is_short = [](const Var* x) { return x != nullptr && is_followed(x->type); };
   if (!std::ranges::all_of(node.operands(), is_short)) return std::nullopt;
   const auto operand = [&](int slot) {
     Var* x = node.operand(slot);
-    return derived_sizes(x, depth + 1)
-        .value_or(Dims(numel(x->type.shape()).value(), Dim::unknown()));
+    return derived_sizes(x, depth + 1).value_or(Dims(numel(x->type.shape()).value(), kUnknown));
   };
-  const bool cuts = op == "split" || op == "chunk" || op == "unbind" || op == "unstack";
-  const std::optional<Dims> sizes =
-      cuts ? piece(node, var->index(), operand(0)) : follow(node, count, operand);
-  const bool fits = sizes && sizes->size() == count;
-  return known_sizes_[var] = fits ? *sizes : Dims(count, Dim::unknown());
+  Dims sizes = node.op().name() == "full"
+                   ? Dims(count, size_of(node.attribute("value").as<Scalar>()))
+                   : followed(*var, operand);
+  for (Dim& size : sizes) {
+    if (!fits(size, var->type.dtype())) size = kUnknown;
+  }
+  return known_sizes_[var] = sizes;
 }
 
 std::optional<Dims> Builder::known_sizes(const Tensor& x) {
-  if (!kInteger.contains(x.dtype())) return std::nullopt;
-  std::optional<Dims> sizes = derived_sizes(var_for(x), 0);
+  Var* var = var_for(x);
+  std::optional<Dims> sizes = is_size_list(var->type) ? derived_sizes(var, 0) : std::nullopt;
   return sizes && is_whole(*sizes) ? sizes : std::nullopt;
 }
 
 Dims Builder::sizes_of(Var* var) {
   const int64_t count = numel(var->type.shape()).value();
-  Dims sizes = derived_sizes(var, 0).value_or(Dims(count, Dim::unknown()));
+  Dims sizes = derived_sizes(var, 0).value_or(Dims(count, kUnknown));
   if (is_whole(sizes)) return sizes;
   const Tensor list = flatten(tensor_for(var));
   for (int64_t i = 0; i < count; ++i) {
-    if (sizes[i] == Dim::unknown()) sizes[i] = sized_by(select(list, 0, i)).dim(0);
+    if (sizes[i] == kUnknown) sizes[i] = sized_by(select(list, 0, i)).dim(0);
   }
   return known_sizes_[var] = sizes;
 }
