@@ -43,35 +43,12 @@ Tensor constant_like(const Call& call, const Tensor& x) {
   return filled(x.shape(), call.number({"value"}, 0), call.dtype("dtype", x.dtype()));
 }
 
-std::optional<Dim> known_whole(const Operand& number) {
-  const std::optional<Scalar> value = known(number);
-  if (!value || kIntegral.contains(value->dtype()))
-    return value ? value->to_dim() : std::optional<Dim>();
-  const bool is_whole =
-      std::abs(value->real()) < 0x1p53 && value->real() == std::trunc(value->real());
-  return is_whole ? value->to_dim() : std::optional<Dim>();
-}
-
 Tensor in_float64(const Operand& number) { return filled({}, number, DType::kFloat64); }
 
 Tensor range(const Call& call) {
   const DType dtype = call.dtype("dtype", call.input("Start").dtype());
-  const Operand start = call.number({"Start"});
-  const Operand stop = call.number({"End"});
-  const Operand step = call.number({"Step"});
-  const std::optional<Dim> first = known_whole(start);
-  const std::optional<Dim> last = known_whole(stop);
-  const std::optional<Dim> stride = known_whole(step);
-  if (first && last && stride && stride->is_int()) return arange(*first, *last, *stride, dtype);
-  // The count is rounded as the operands' own dtype rounds it.
-  const DType exact =
-      call.input("Step").dtype() == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64;
-  const Tensor steps =
-      (filled({}, stop, exact) - filled({}, start, exact)) / filled({}, step, exact);
-  require(!stride || *stride != 0, "the step must not be 0");
-  const Tensor indices = iota(size_in(maximum(ceil(steps), 0)));
-  if (kInteger.contains(call.input("Step").dtype())) return as_dtype(indices * step + start, dtype);
-  return as_dtype(cast(indices, DType::kFloat64) * in_float64(step) + in_float64(start), dtype);
+  return range_of(call.number({"Start"}), call.number({"End"}), call.number({"Step"}),
+                  call.input("Step").dtype(), dtype);
 }
 
 // Num values in float64, from Start to Stop as `dtype` holds them.

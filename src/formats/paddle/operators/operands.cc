@@ -4,9 +4,6 @@
 #include <cmath>
 
 #include "formats/paddle/program.h"
-#include "ops/tracer.h"
-#include "sculler/access.h"
-#include "sculler/ops/manipulation.h"
 
 namespace sculler::formats::paddle::operands {
 
@@ -31,10 +28,6 @@ int64_t fixed_integer(const Call& call, Call::Names names, int64_t fallback) {
   return values.empty() ? fallback : values[0];
 }
 
-std::optional<Scalar> known(const Operand& number) {
-  return number.impl().is_weak ? number_in(number) : std::nullopt;
-}
-
 Operand held_as(const Operand& number, DType dtype) {
   const std::optional<Scalar> value = known(number);
   if (!value) return as_dtype(number, dtype);
@@ -46,23 +39,6 @@ Operand held_as(const Operand& number, DType dtype) {
   if (value->real() >= static_cast<double>(most)) return most;
   if (value->real() <= static_cast<double>(least)) return least;
   return std::isnan(value->real()) ? 0 : value->to_int();
-}
-
-Dim size_in(const Tensor& count) {
-  const Tensor whole = as_dtype(reshape(count, {}), DType::kInt64);
-  Tracer* tracer = current_tracer();
-  return tracer != nullptr ? tracer->sizes_in(whole).front() : item(whole).to_dim();
-}
-
-Tensor filled(const Dims& shape, const Operand& value, DType dtype) {
-  for (const Dim size : shape) {
-    require(ensure_at_most(0, size), "the shape {} must not hold a negative size", shape);
-  }
-  const std::optional<Scalar> number = known(value);
-  if (number && !number->is_symbolic()) return full(shape, *number, dtype);
-  const Tensor element =
-      number ? tensor_of_sizes({number->to_dim()}, dtype) : as_dtype(value, dtype);
-  return numel(shape) == 1 ? reshaped(element, shape) : expand(element, shape);
 }
 
 Tensor literal_values(const Call& call, DType dtype) {
@@ -81,10 +57,6 @@ Dims batch_like_shape(const Call& call) {
   // The batch of a tensor of sequences is its sequences, not its rows.
   const Dim batch = source == 0 && !lod.empty() ? lod.back().dim(0) - 1 : like.dim(source);
   return with_size(call.sizes({"shape"}), call.integer("output_dim_idx", 0), batch);
-}
-
-Tensor reshaped(const Tensor& x, const Dims& shape) {
-  return x.shape() == shape ? x : reshape(x, shape);
 }
 
 }  // namespace sculler::formats::paddle::operands

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "formats/operands.h"
 #include "formats/paddle/import/operator.h"
 #include "ops/along.h"
 
@@ -27,24 +28,13 @@ Tensor with_declared_rank(const Call& call, const Tensor& value, Call::Name outp
 Ints fixed_integers(const Call& call, Call::Names names);
 int64_t fixed_integer(const Call& call, Call::Names names, int64_t fallback);
 
-// The value of a bare number, which may be a symbolic size; nothing for a tensor.
-std::optional<Scalar> known(const Operand& number);
 // A number as an element of `dtype` would hold it. Integers saturate.
 Operand held_as(const Operand& number, DType dtype);
-
-// The one integer in a tensor, as a size.
-Dim size_in(const Tensor& count);
-
-// A tensor that holds one number throughout.
-Tensor filled(const Dims& shape, const Operand& value, DType dtype);
 
 // The data of assign_value and set_value, 1-D.
 Tensor literal_values(const Call& call, DType dtype);
 
 // The "shape" of the operators named *_batch_size_like, with one size taken from Input.
 Dims batch_like_shape(const Call& call);
-
-// `x` itself where it has the shape already.
-Tensor reshaped(const Tensor& x, const Dims& shape);
 
 }  // namespace sculler::formats::paddle::operands

@@ -91,12 +91,6 @@ class Window {
     return part != nullptr && !part->start && !part->stop && part->step == 1;
   }
 
-  // A negated size counts from the end.
-  static Dim from_front(Dim bound, Dim length) {
-    if (bound.is_int() || !known_at_most(bound, 0) || !ensure_at_most(bound, -1)) return bound;
-    return max(length + bound, 0);
-  }
-
   // Paddle writes the extremes of int32 for a bound that is left
   // out. Leaving it out here too keeps a free size a plain symbol.
   static Slice range(const Call& call, Dim start, Dim stop, int64_t step, Dim length) {

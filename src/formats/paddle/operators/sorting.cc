@@ -2,7 +2,6 @@
 #include "sculler/ops/sorting.h"
 
 #include "formats/paddle/operators/operands.h"
-#include "sculler/ops/indexing.h"
 
 namespace sculler::formats::paddle {
 namespace {
@@ -39,15 +38,9 @@ void set_positions(Call& call, Call::Name output, const Tensor& positions) {
 
 void distinct(Call& call) {
   const auto [x, axis] = slices_of(call);
-  auto [values, first, inverse, counts] = unique(x, axis);
   // Paddle 1 keeps the order in which the values first occur.
-  if (!call.flag("is_sorted", false)) {
-    const Tensor order = argsort(first);
-    values = gather(values, {order}, axis);
-    first = gather(first, {order});
-    counts = gather(counts, {order});
-    inverse = gather(argsort(order), {inverse});
-  }
+  const auto [values, first, inverse, counts] =
+      distinct_slices(x, axis, call.flag("is_sorted", false));
   call.set("Out", values);
   set_positions(call, "Indices", first);
   set_positions(call, "Index", inverse);
