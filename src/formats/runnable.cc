@@ -64,7 +64,8 @@ void settle(Held& held) {
     return;
   Tensor& tensor = held.tensors[0];
   const std::optional<Dims> sizes = known_sizes(tensor);
-  if (!sizes || !all_ints(*sizes)) return;
+  // Dim::kLeast stands for any lower integer too.
+  if (!sizes || !all_ints(*sizes) || sizes->contains(Dim::kLeast)) return;
   const Tracing paused(nullptr);
   tensor = reshape(tensor_of_sizes(*sizes, tensor.dtype()), tensor.shape());
   held.is_constant = true;

@@ -113,6 +113,9 @@ Tensor converted(const Tensor& x, Element from, Element to, const Rounding& roun
     return converted(float_of_uint64(x, dtype), element_of(dtype), to, rounding);
   }
   if (to == Element::kUInt64 && kFloating.contains(x.dtype())) return uint64_of_float(x);
+  // A float beyond an integer type is undefined. For those within a byte, ml_dtypes gives 0.
+  if (kFloating.contains(x.dtype()) && is_integer(to) && bit_width(to) < 8)
+    return cast(where((x > least_of(to) - 1) & (x < most_of(to) + 1), x, 0), dtype);
   if (to == Element::kFloat8E8M0)
     return cast(rounded_to_power_of_two(as_dtype(x, DType::kFloat64), rounding), dtype);
   for (const SmallFloat& type : kSmallFloats) {

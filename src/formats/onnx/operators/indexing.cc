@@ -40,18 +40,39 @@ TensorList coordinates(In x, In indices, int64_t batch_axes) {
 }
 
 std::string reduction_of(Of call) {
-  constexpr const char* kNames[] = {"assign", "add", "multiply", "amax", "amin"};
-  return kNames[choice_of(call, "reduction", {"none", "add", "mul", "max", "min"})];
+  constexpr const char* kNames[] = {"assign", "add", "multiply", "amax", "amin", "mean"};
+  return kNames[choice_of(call, "reduction", {"none", "add", "mul", "max", "min", "mean"})];
 }
 
-// `write` takes the data, the updates and the name of the reduction.
-Tensor updated(Of call, In x, FunctionRef<Tensor(In, In, const std::string&)> write) {
+// It takes the data, the updates and the name of a reduction that the ops know.
+using Writer = FunctionRef<Tensor(In, In, const std::string&)>;
+
+// Integers are added in two halves, so that no sum overflows. Their mean rounds down.
+Tensor averaged(In x, In updates, Element element, Writer write) {
+  constexpr int64_t kHalfWord = int64_t{1} << 32;
+  require_dtype("data", x, kInteger | kFloating);
+  const DType wide = DType::kInt64;
+  const auto total = [&](In own, In others) { return write(own, others, "add"); };
+  const Tensor count = total(ones(x.shape(), wide), ones(updates.shape(), wide));
+  if (!is_integer(element)) return as_dtype(total(widened(x), widened(updates)) / count, x.dtype());
+  const auto upper = [&](In y) {
+    return floor_divide(as_dtype(ordered(y, element), wide), kHalfWord);
+  };
+  const auto lower = [&](In y) { return as_dtype(y, wide) & (kHalfWord - 1); };
+  const Tensor high = total(upper(x), upper(updates));
+  const Tensor low = total(lower(x), lower(updates)) + remainder(high, count) * kHalfWord;
+  const Tensor mean = floor_divide(high, count) * kHalfWord + floor_divide(low, count);
+  return as_dtype(ordered(mean, element), x.dtype());
+}
+
+Tensor updated(Of call, In x, Writer write) {
   const Element element = call.element();
   if (call.element(2) != element)
     fail(ErrorKind::kDType, "data is {} but updates is {}", element, call.element(2));
   const std::string reduce = reduction_of(call);
   const Tensor updates = call.input(2);
   if (reduce == "assign") return write(x, updates, reduce);
+  if (reduce == "mean") return averaged(x, updates, element, write);
   if (reduce == "add" || reduce == "multiply") return wrapped(write(x, updates, reduce), element);
   return ordered(write(ordered(x, element), ordered(updates, element), reduce), element);
 }
