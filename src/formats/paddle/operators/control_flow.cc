@@ -211,6 +211,22 @@ Cells carried_cells(const Call& call) {
   return carried;
 }
 
+// Whether a value is only a placeholder before the first turn, which gives it another rank or
+// dtype.
+bool starts_with_placeholder(const Call& call, const Values& values) {
+  const Program& program = call.frame().script.program;
+  const std::vector<VariableId>& next = program.blocks[block_of(call, 0)].results;
+  for (size_t i = 0; i < values.size() && i + 1 < next.size(); ++i) {
+    if (values[i].tensors.size() != 1 || next[i + 1] == kNoVariable) continue;
+    const Tensor& first = values[i].tensors[0];
+    const Variable& later = program.variables[next[i + 1]];
+    if ((later.shape && later.shape->size() != first.rank()) ||
+        later.dtype.value_or(first.dtype()) != first.dtype())
+      return true;
+  }
+  return false;
+}
+
 void loop(Call& call) {
   // A graph has no tensor that holds an array, so a loop that changes one is unrolled if it can be.
   Frame& frame = call.frame();
@@ -223,7 +239,11 @@ void loop(Call& call) {
   for (int64_t turn = 0;; ++turn) {
     const std::optional<int64_t> known = known_number(condition);
     if (known == 0) return frame.write_all(results, std::move(values));
-    if (current_tracer() != nullptr && (!known || !unrolls || turn == kMaxUnrolledTurns)) break;
+    if (current_tracer() != nullptr) {
+      const bool runs_apart =
+          unrolls ? turn < kMaxUnrolledTurns : turn == 0 && starts_with_placeholder(call, values);
+      if (!known || !runs_apart) break;
+    }
     values = turn_of_loop(call, frame, std::move(values));
     condition = std::move(values.front());
     values.erase(values.begin());
