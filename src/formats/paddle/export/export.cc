@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/export/graph_walk.h"
 #include "formats/paddle/export/tidy.h"
 #include "formats/paddle/export/writer.h"
-#include "ir/structure.h"
 #include "ops/rules.h"
 #include "sculler/grad_mode.h"
 
@@ -17,41 +17,20 @@ using ir::Var;
 
 constexpr int64_t kMaxElementsInProgram = 256;
 
-Spec spec_of(const Var* var) { return {var->type.shape(), var->type.dtype()}; }
-
-class Exporter {
+class Exporter final : GraphWalk {
  public:
   Exporter(Dialect dialect, std::string constant_prefix)
       : writer_(dialect), constant_prefix_(std::move(constant_prefix)) {}
 
   Model run(const ir::Captured& captured, const Interface& interface) {
-    const std::vector<Source>& sources = interface.sources;
-    const std::vector<std::string>& output_names = interface.outputs;
-    const ir::Block& body = captured.graph->body;
-    require(std::cmp_equal(sources.size(), body.parameters().size()) &&
-                output_names.size() == captured.outputs.size(),
-            "the graph needs {} sources and {} output names", body.parameters().size(),
-            captured.outputs.size());
-    for (const Source& source : sources) {
-      require(source.name.empty() || names_.insert(source.name).second,
-              "two inputs or weights are called {}", source.name);
-    }
     const NoGrad no_grad;
     const Tracing tracing(&writer_);
-    for (size_t i = 0; i < sources.size(); ++i)
-      bind_parameter(body.parameters()[i], sources[i], is_updated(captured, i, sources[i]));
-    const TensorList results = write_nodes(body);
-    if (!failures_.empty()) raise_failures();
-    for (size_t i = 0; i < output_names.size(); ++i) {
-      require(captured.outputs[i].views.empty() && captured.outputs[i].result >= 0,
-              "the output {} is a view; clone it", output_names[i]);
-      add_output(output_names[i], results[captured.outputs[i].result]);
-    }
+    const Ends ends = write_graph(captured, interface, to_string(program().dialect));
+    for (int i = 0; i < ends.outputs.size(); ++i) add_output(interface.outputs[i], ends.outputs[i]);
     TensorList weights, new_values;
-    for (size_t i = 0; i < sources.size(); ++i) {
-      if (!is_updated(captured, i, sources[i])) continue;
-      weights.push_back(values_.at(body.parameters()[i]));
-      new_values.push_back(results[captured.inputs[i].new_value]);
+    for (const Update& update : ends.updates) {
+      weights.push_back(update.weight);
+      new_values.push_back(update.value);
     }
     overwrite(weights, new_values);
     std::ranges::sort(program().inputs, {}, [&](const Port& port) {
@@ -61,37 +40,22 @@ class Exporter {
   }
 
  private:
+  OpWriter& writer() override { return writer_; }
   Program& program() { return writer_.program(); }
 
-  // What is written into an input, or into a tensor that has no name or reader, is lost.
-  static bool is_updated(const ir::Captured& captured, size_t index, const Source& source) {
-    const bool is_read = !captured.graph->body.parameters()[index]->uses().empty();
-    return source.value.defined() && captured.inputs[index].new_value != ir::Captured::kNone &&
-           (is_read || !source.name.empty());
+  Tensor add_input(const Source& source, const Spec& spec) override {
+    const VariableId id = writer_.declare(spec);
+    program().variables[id].name = source.name;
+    program().variables[id].stop_gradient |= source.stop_gradient;
+    program().inputs.push_back({source.name, id});
+    return writer_.tensor_for(id, spec);
   }
 
-  void bind_parameter(const Var* var, const Source& source, bool is_updated) {
-    if (source.value.defined()) {
-      if (var->uses().empty() && !is_updated) return;
-      const bool is_constant = source.name.empty() && !is_updated;
-      define(var, is_constant ? constant(source.value) : add_weight(source));
-    } else if (!source.name.empty()) {
-      const VariableId id = writer_.declare(spec_of(var));
-      program().variables[id].name = source.name;
-      program().variables[id].stop_gradient |= source.stop_gradient;
-      program().inputs.push_back({source.name, id});
-      define(var, writer_.tensor_for(id, spec_of(var)));
-    } else {
-      require(var->uses().empty(), "the outputs depend on {} {}, which is no input of the model",
-              var->name.empty() ? "a tensor" : var->name, var->type);
-    }
-  }
-
-  Tensor add_weight(const Source& source) {
+  Tensor add_weight(const Source& source) override {
     std::string name = source.name;
     while (name.empty()) {
       name = format("{}{}", constant_prefix_, constant_count_++);
-      if (!names_.insert(name).second) name.clear();
+      if (!claim_name(name)) name.clear();
     }
     const VariableId id = writer_.declare(Spec::of(source.value));
     Variable& variable = program().variables[id];
@@ -104,25 +68,10 @@ class Exporter {
     return writer_.tensor_for(id, Spec::of(source.value));
   }
 
-  Tensor constant(const Tensor& data) {
+  Tensor add_constant(const Tensor& data) override {
     const bool stays = data.numel() <= kMaxElementsInProgram && fits_in_program(data);
     return stays ? writer_.constant(data) : add_weight({.value = data});
   }
-
-  void define(const Var* var, const Tensor& value) {
-    const Tensor own = var->type.storageless();
-    Writer::bind(own, value);
-    writer_.learn_sizes(own);
-    values_[var] = own;
-  }
-
-  TensorList values_of(const ir::Vars& vars) const {
-    TensorList values;
-    for (const Var* var : vars) values.push_back(values_.at(var));
-    return values;
-  }
-
-  Tensor fresh(const Spec& spec) { return writer_.tensor_for(writer_.declare(spec), spec); }
 
   Tensor copy(const Tensor& x, const Spec& spec) {
     return writer_.op("assign").input("X", x).result("Out", spec);
@@ -153,7 +102,7 @@ class Exporter {
   void add_output(const std::string& name, const Tensor& value) {
     VariableId id = writer_.variable_of(value);
     if (program().variables[id].name != name) {
-      require(names_.insert(name).second, "the output's name {} is taken", name);
+      require(claim_name(name), "the output's name {} is taken", name);
       if (!program().variables[id].name.empty())
         id = writer_.variable_of(copy(value, Spec::of(value)));
       program().variables[id].name = name;
@@ -161,67 +110,20 @@ class Exporter {
     program().outputs.push_back({name, id});
   }
 
-  TensorList write_nodes(const ir::Block& block) {
-    for (const Node* node : block.nodes()) {
-      TensorList results;
-      try {
-        results = write(*node);
-      } catch (const Error& error) {
-        note_failure(*node, error);
-        for (const Var* var : node->results())
-          results.push_back(var != nullptr ? fresh(spec_of(var)) : Tensor());
-      }
-      for (const Var* var : node->results()) {
-        if (var != nullptr && var->index() < results.size() &&
-            results[var->index()].impl().traced && (!var->uses().empty() || node->defines_sizes()))
-          define(var, results[var->index()]);
-      }
-    }
-    return values_of(block.results());
-  }
-
-  TensorList write(const Node& node) {
-    if (node.is(ir::constant_op())) return {constant(node.data)};
-    if (node.is(ir::number_op()))
-      return {writer_.number(node.attribute(0).as<Scalar>(), node.result()->type.dtype(), false)};
-    if (node.is(ir::reroute_op())) return {values_.at(node.operand(0))};
-    if (node.is(ir::if_op())) return writer_.is_pir() ? write_if(node) : write_conditionals(node);
-    if (node.is(ir::while_op())) return write_loop(node);
-    if (node.op().name() == "host_call" && !node.is_used()) return {};  // such as a Print
-    if (node.is(ir::fused_op())) return write_region(node.region(), values_of(node.operands()));
+  TensorList write(const Node& node) override {
     // A capture without gradients detaches its parameters; any other `detach` is the program's.
     if (node.op().name() == "detach" && node.operand(0)->node() != nullptr) {
-      const Tensor detached = copy(values_.at(node.operand(0)), spec_of(node.result()));
+      const Tensor detached = copy(value_of(node.operand(0)), spec_of(node.result()));
       program().variables[writer_.variable_of(detached)].stop_gradient = true;
       return {detached};
     }
-    TensorList results;
-    for (const Var* var : node.results())
-      results.push_back(var != nullptr ? var->type.storageless() : Tensor());
-    writer_.write(node.op(), node.values([&](int slot) { return values_.at(node.operand(slot)); }),
-                  results, [&](int i) { return i == 0 || !node.result(i)->uses().empty(); });
-    return results;
-  }
-
-  TensorList write_region(const ir::Block& region, const TensorList& arguments) {
-    for (int i = 0; i < arguments.size(); ++i) define(region.parameters()[i], arguments[i]);
-    return write_nodes(region);
-  }
-
-  TensorList operands_after_condition(const Node& node) const {
-    return values_of({node.operands().begin() + 1, node.operands().end()});
+    return GraphWalk::write(node);
   }
 
   std::vector<VariableId> variables_of(const TensorList& tensors) {
     std::vector<VariableId> ids;
     for (const Tensor& x : tensors) ids.push_back(writer_.variable_of(x));
     return ids;
-  }
-
-  TensorList fresh_results(const Node& node) {
-    TensorList results;
-    for (const Var* var : node.results()) results.push_back(fresh(spec_of(var)));
-    return results;
   }
 
   void finish_with_results(Draft& draft, const TensorList& results) {
@@ -237,10 +139,11 @@ class Exporter {
     program().blocks[block].results = variables_of(own);
   }
 
-  TensorList write_if(const Node& node) {
+  TensorList write_if(const Node& node) override {
+    if (!writer_.is_pir()) return write_conditionals(node);
     TensorList results = fresh_results(node);
     Draft choice = writer_.op("if");
-    choice.input({}, values_.at(node.operand(0)));
+    choice.input({}, value_of(node.operand(0)));
     for (const auto& region : node.regions()) {
       choice.operation().blocks.push_back(writer_.write_block([&](int block) {
         yield(block, write_region(*region, operands_after_condition(node)), results);
@@ -261,7 +164,7 @@ class Exporter {
   }
 
   TensorList write_conditionals(const Node& node) {
-    const Tensor condition = values_.at(node.operand(0));
+    const Tensor condition = value_of(node.operand(0));
     std::array<TensorList, 2> branches;
     for (int i = 0; i < 2; ++i) {
       branches[i] = fresh_results(node);
@@ -282,65 +185,36 @@ class Exporter {
     return results;
   }
 
-  // Its state is the condition and the values that change. ProgramDesc overwrites copies of them.
-  TensorList write_loop(const Node& node) {
+  // ProgramDesc overwrites copies of the state.
+  TensorList write_loop(const Node& node) override {
     const ir::Block& region = node.region();
-    const int count = region.parameters().size();
-    require(node.results().size() == count, "Paddle's files cannot hold the gradient of a loop");
-    Ints changing;
-    for (int i = 0; i < count; ++i) {
-      if (!ir::is_invariant(node, i)) changing.push_back(i);
-    }
-    const auto state_of = [&](const TensorList& all) {
-      TensorList state = {all[0]};
-      for (const int64_t i : changing) state.push_back(all[i + 1]);
-      return state;
-    };
-    const auto with_state = [&](const TensorList& state) {
-      TensorList values = operands_after_condition(node);
-      for (int i = 0; i < changing.size(); ++i) values[changing[i]] = state[i + 1];
-      return values;
-    };
+    const LoopState carried(node, values_of(node.operands()));
     const auto fresh_state = [&](const TensorList& like) {
       TensorList state = {like[0]};
-      for (int i = 1; i < like.size(); ++i) state.push_back(fresh(Spec::of(like[i])));
+      for (int i = 1; i < like.size(); ++i) state.push_back(writer_.fresh(Spec::of(like[i])));
       return state;
     };
-    TensorList state = state_of(values_of(node.operands()));
-    for (int i = 0; i < state.size(); ++i)
-      state[i] = copy(state[i], spec_of(i == 0 ? node.operand(0) : node.result(changing[i - 1])));
+    TensorList state = carried.first();
+    const Specs specs = carried.specs();
+    for (int i = 0; i < state.size(); ++i) state[i] = copy(state[i], specs[i]);
 
     Draft loop = writer_.op("while");
     if (!writer_.is_pir()) {
       loop.input("Condition", state[0]).inputs("X", state).flag("is_test", false);
       const int block = writer_.write_block(
-          [&](int) { overwrite(state, state_of(write_region(region, with_state(state)))); });
+          [&](int) { overwrite(state, carried.of(write_region(region, carried.values(state)))); });
       finish_with_block(loop, block, state, "StepScopes");
-      return with_state(state);
+      return carried.values(state);
     }
     for (const Tensor& value : state) loop.input({}, value);
     loop.operation().blocks = {writer_.write_block([&](int block) {
       const TensorList current = fresh_state(state);
       program().blocks[block].arguments = variables_of({current.begin() + 1, current.end()});
-      yield(block, state_of(write_region(region, with_state(current))), state);
+      yield(block, carried.of(write_region(region, carried.values(current))), state);
     })};
     const TensorList last = fresh_state(state);
     finish_with_results(loop, {last.begin() + 1, last.end()});
-    return with_state(last);
-  }
-
-  void note_failure(const Node& node, const Error& error) {
-    std::string line = node.location.is_known() ? to_string(node.location) + ": " : "";
-    const std::string name = node.op().name() + ": ";
-    line += std::string_view(error.what()).starts_with(name) ? error.what() : name + error.what();
-    if (std::ranges::find(failures_, line) == failures_.end()) failures_.push_back(line);
-  }
-
-  [[noreturn]] void raise_failures() {
-    std::string lines;
-    for (const std::string& line : failures_) lines.append("\n  ").append(line);
-    fail(ErrorKind::kNotImplemented, "these ops cannot be exported to {}:{}", program().dialect,
-         lines);
+    return carried.values(last);
   }
 
   Model finish() {
@@ -354,10 +228,7 @@ class Exporter {
   Writer writer_;
   std::string constant_prefix_;
   int constant_count_ = 0;
-  std::set<std::string> names_;
   std::map<std::string, Tensor> weights_;
-  std::unordered_map<const Var*, Tensor> values_;
-  std::vector<std::string> failures_;
 };
 
 }  // namespace

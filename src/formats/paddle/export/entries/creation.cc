@@ -4,7 +4,6 @@
 #include "formats/paddle/export/entry.h"
 #include "ops/rules.h"
 #include "sculler/ops/random.h"
-#include "sculler/ops/sorting.h"
 
 namespace sculler::formats::paddle {
 namespace {
@@ -94,13 +93,6 @@ Tensor write_multinomial(Writer& w, In x, In /*key*/, Dim samples, bool replacem
   return op.flag("replacement", replacement).result();
 }
 
-// The sizes of the result say what `count` is; nothing reads its elements.
-Tensor write_sized_by(Writer& w, In count) {
-  const Spec spec = w.spec();
-  w.define_size(spec.shape[0], count);
-  return zeros(spec.shape, spec.dtype);
-}
-
 Tensor write_check(Writer& w, In condition) {
   Draft op = w.op();
   op.input("Cond", condition).inputs("Data", {condition});
@@ -111,7 +103,6 @@ Tensor write_check(Writer& w, In condition) {
 void register_creation(EntryTable& table) {
   table.add({.ops = "full", .write = write_full});
   table.add({.ops = "iota = range|arange", .write = write_iota});
-  table.add({.ops = "sized_by", .write = write_sized_by});
   table.add({.ops = "check_that = assert", .dtypes = DType::kBool, .write = write_check});
 
   table.add({.ops = "random_key, random_state",
@@ -119,9 +110,6 @@ void register_creation(EntryTable& table) {
   table.add({.ops = "random_uniform = uniform_random|uniform", .write = write_uniform});
   table.add({.ops = "random_normal = gaussian_random|gaussian", .write = write_normal});
   table.add({.ops = "random_integers = randint", .write = write_integers});
-  table.add({.ops = "random_permutation", .write = [](Writer&, In key, Dim count) {
-               return argsort(random_uniform(key, {count}, 0, 1, DType::kFloat64));
-             }});
   table.add({.ops = "multinomial", .write = write_multinomial});
 }
 

@@ -10,13 +10,6 @@ namespace {
 
 using In = const Tensor&;
 
-// The value of an operand that is a fixed real number.
-std::optional<double> fixed_real(In x) {
-  const std::optional<Scalar> number = Writer::known_number(x);
-  if (!number || number->is_symbolic() || kComplex.contains(x.dtype())) return std::nullopt;
-  return number->real();
-}
-
 Tensor unary(Writer& w, In x) { return w.op().input("X", x).result(); }
 
 Tensor binary(Writer& w, In x, In y) { return w.op().input("X", x).input("Y", y).result(); }
@@ -27,7 +20,7 @@ Tensor arithmetic(Writer& w, In x, In y) {
 
 // Paddle writes arithmetic with a number as `scale`, whose attributes are float32.
 std::optional<double> scale_attribute(In x) {
-  const std::optional<double> value = fixed_real(x);
+  const std::optional<double> value = Writer::fixed_real(x);
   return x.dtype() == DType::kFloat32 && value && std::isfinite(*value) ? value : std::nullopt;
 }
 
@@ -114,7 +107,7 @@ Tensor with_settings(Writer& w, Args args, std::initializer_list<std::string_vie
 // A slope for each channel, or one for all, is Paddle's prelu.
 Tensor write_leaky_relu(Writer& w, Args args) {
   const Tensor &x = args[0].as<Tensor>(), &slope = args[1].as<Tensor>();
-  if (fixed_real(slope)) return with_settings(w, args, {"alpha|negative_slope"});
+  if (Writer::fixed_real(slope)) return with_settings(w, args, {"alpha|negative_slope"});
   const Dim count = numel(slope.shape());
   const int channel_axis = slope.rank() - x.rank() + 1;
   const bool is_per_channel =
@@ -171,12 +164,6 @@ void register_comparisons(EntryTable& table) {
 
 void register_conversions(EntryTable& table) {
   table.add({.ops = "cast", .dtypes = kAnyDType, .write = write_cast});
-  table.add({.ops = "clone, detach, checked_probability",
-             .dtypes = kAnyDType,
-             .write = [](Writer&, In x) { return x; }});
-  table.add({.ops = "checked_label", .write = [](Writer&, In label, Dim, int64_t ignored) {
-               return where(equal(label, ignored), 0, label);
-             }});
   table.add({.ops = "real, imag", .write = unary});
   table.add({.ops = "conj", .write = [](Writer& w, In x) {
                return kComplex.contains(x.dtype()) ? unary(w, x) : x;

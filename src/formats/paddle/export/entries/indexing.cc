@@ -1,9 +1,9 @@
 // Entries for reading and writing at positions that tensors hold.
 #include "sculler/ops/indexing.h"
 
+#include "formats/export/indexed.h"
 #include "formats/paddle/export/entry.h"
 #include "ops/along.h"
-#include "ops/window.h"
 #include "sculler/ops/manipulation.h"
 
 namespace sculler::formats::paddle {
@@ -11,72 +11,6 @@ namespace {
 
 using In = const Tensor&;
 using Type = Attribute::Type;
-
-// The axes of x that a gather or a scatter indexes. Paddle's operators want them in front, and
-// Paddle 2's take no negative index.
-class Indexed {
- public:
-  Indexed(In x, const TensorList& indices, int64_t axis, bool wraps)
-      : first_(existing_axis(x, axis)), shape_(x.shape()) {
-    for (const Tensor& given : indices) {
-      const Tensor index = as_dtype(given, DType::kInt64);
-      const Dim size = shape_[first_ + indices_.size()];
-      indices_.push_back(wraps ? where(index < 0, index + size, index) : index);
-      positions_ = broadcast_shapes(positions_, index.shape());
-    }
-  }
-
-  int64_t first() const { return first_; }
-  const Tensor& index(int i) const { return indices_[i]; }
-  Dim count() const { return numel(positions_); }
-
-  // [indexed elements, the others], from x or from a tensor like what the indices select.
-  Tensor as_rows(In x) const { return fold(x, indices_.size()); }
-  Tensor selection_as_rows(In values) const {
-    return fold(broadcast(values, with_middle(positions_)), positions_.size());
-  }
-  Tensor from_rows(In rows) const {
-    const Dim* indexed = shape_.begin() + first_;
-    return unfold(rows, {indexed, indexed + indices_.size()});
-  }
-  Tensor selection_from_rows(In rows) const { return unfold(rows, positions_); }
-
-  // The row for each position.
-  Tensor row_numbers() const {
-    Tensor rows = indices_[0];
-    for (int i = 1; i < indices_.size(); ++i) rows = rows * shape_[first_ + i] + indices_[i];
-    return flatten(broadcast(rows, positions_));
-  }
-
- private:
-  Dims with_middle(const Dims& middle) const {
-    Dims shape(shape_.begin(), shape_.begin() + first_);
-    shape.append(middle.begin(), middle.end());
-    shape.append(shape_.begin() + first_ + indices_.size(), shape_.end());
-    return shape;
-  }
-
-  Dim before() const { return numel({shape_.begin(), shape_.begin() + first_}); }
-  Dim after() const { return numel({shape_.begin() + first_ + indices_.size(), shape_.end()}); }
-
-  Tensor fold(In x, int axes) const {
-    const Dim* middle = x.shape().begin() + first_;
-    const Dim rows = numel({middle, middle + axes});
-    const Tensor moved = first_ == 0 ? x : swap_axes(reshape(x, {before(), rows, after()}), 0, 1);
-    return reshape(moved, {rows, before() * after()});
-  }
-
-  Tensor unfold(In rows, const Dims& middle) const {
-    const Tensor moved =
-        first_ == 0 ? rows : swap_axes(reshape(rows, {rows.dim(0), before(), after()}), 0, 1);
-    return reshape(moved, with_middle(middle));
-  }
-
-  int64_t first_;
-  Dims shape_;
-  TensorList indices_;
-  Dims positions_;
-};
 
 Tensor take(Writer& w, In x, In list, int64_t axis) {
   Draft op = w.op("gather");
@@ -143,30 +77,6 @@ Tensor write_one_hot(Writer& w, In x, Dim classes) {
   return op.result("Out", {w.spec().shape, DType::kFloat32});
 }
 
-// The places, in the flattened spatial axes, that a max pool's indices name.
-struct SpatialPlaces {
-  SpatialPlaces(In indices, const Dims& size) {
-    const Tensor flat = flatten(indices, 2);
-    is_inside = (flat >= 0) & (flat < numel(size));
-    places = cast(where(is_inside, flat, 0), DType::kInt64);
-  }
-
-  Tensor is_inside, places;
-};
-
-Tensor write_gather_spatial(Writer& w, In x, In indices) {
-  const SpatialPlaces at(indices, spatial_sizes(x));
-  return reshape(where(at.is_inside, take_along_axis(flatten(x, 2), at.places, 2), 0),
-                 w.spec().shape);
-}
-
-Tensor write_scatter_spatial(Writer& w, In x, In indices, const Dims& size) {
-  const SpatialPlaces at(indices, size);
-  const Tensor planes = zeros({x.dim(0), x.dim(1), numel(size)}, x.dtype());
-  return reshape(put_along_axis(planes, at.places, where(at.is_inside, flatten(x, 2), 0), 2, "add"),
-                 w.spec().shape);
-}
-
 void register_indexing(EntryTable& table) {
   table.add({.ops = "gather", .write = write_gather});
   table.add({.ops = "scatter", .write = write_scatter});
@@ -175,8 +85,6 @@ void register_indexing(EntryTable& table) {
   table.add({.ops = "repeat_indices", .write = write_repeat_indices});
   table.add({.ops = "embedding = lookup_table_v2|embedding", .write = write_embedding});
   table.add({.ops = "one_hot = one_hot_v2|one_hot", .write = write_one_hot});
-  table.add({.ops = "gather_spatial", .write = write_gather_spatial});
-  table.add({.ops = "scatter_spatial", .write = write_scatter_spatial});
 }
 
 const EntryFamily family(register_indexing);

@@ -1,11 +1,8 @@
-// Entries for matrix products, normalisation, softmax, attention, recurrence and dropout.
-#include <cmath>
-
+// Entries for matrix products, normalisation, softmax, recurrence and dropout.
+#include "formats/export/operands.h"
 #include "formats/paddle/export/entry.h"
 #include "ops/rules.h"
-#include "sculler/ops/linalg.h"
 #include "sculler/ops/normalization.h"
-#include "sculler/ops/softmax.h"
 
 namespace sculler::formats::paddle {
 namespace {
@@ -35,10 +32,6 @@ Tensor write_matmul(Writer& w, Tensor x, Tensor y, bool transpose_x, bool transp
 
 Tensor write_softmax(Writer& w, In x, int64_t axis) {
   return x.rank() == 0 ? Tensor() : w.op().input("X", x).integer("axis", axis).result();
-}
-
-Tensor or_filled(In values, Dim count, int value, DType dtype) {
-  return values.defined() ? as_dtype(flatten(values), dtype) : full({count}, value, dtype);
 }
 
 Spec scratch_space() { return {{Dim::symbol("scratch")}, DType::kUInt8}; }
@@ -107,23 +100,6 @@ Tensor write_instance_norm(Writer& w, In x, In weight, In bias, double epsilon) 
   return op.results({{"Y", w.spec()}, {"SavedMean", per_plane}, {"SavedVariance", per_plane}})[0];
 }
 
-// Unlike the decomposition, this has a softmax, which other tools look for.
-Tensor write_attention(Writer& /*w*/, In query, In key, In value, In mask, In /*dropout_key*/,
-                       double dropout_p, bool is_causal, std::optional<double> scale) {
-  if (dropout_p > 0 || query.dim(2) != key.dim(2) || !query.dim(3).is_int()) return {};
-  const double factor = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(3))));
-  Tensor scores = matmul(swap_axes(query, 1, 2) * factor, swap_axes(key, 1, 2), false, true);
-  if (mask.defined()) {
-    scores = mask.dtype() == DType::kBool ? where(mask, scores, -INFINITY)
-                                          : scores + as_dtype(mask, scores.dtype());
-  }
-  if (is_causal)
-    scores = where(iota(key.dim(1)) > unsqueeze(iota(query.dim(1)), {1}), -INFINITY, scores);
-  Tensor weights = softmax(scores, -1);
-  if (mask.defined()) weights = where(equal(amax(scores, {3}, kKeepDim), -INFINITY), 0, weights);
-  return swap_axes(matmul(weights, swap_axes(value, 1, 2)), 1, 2);
-}
-
 Tensor write_dormant_dropout(Writer& w, In x, double p, bool upscale) {
   Draft op = w.op("dropout");
   op.input("X", x).input("Seed", {}).scalar("dropout_prob", p, DType::kFloat32);
@@ -159,9 +135,6 @@ TensorList write_rnn(Writer& w, In x, In hidden, In cell, const TensorList& weig
 
 void register_layers(EntryTable& table) {
   table.add({.ops = "matmul = matmul_v2|matmul", .write = write_matmul});
-  table.add({.ops = "linear", .write = [](Writer&, In x, In weight, In bias) {
-               return bias.defined() ? matmul(x, weight) + bias : matmul(x, weight);
-             }});
   const auto add = [&](std::string_view ops, Rule<TensorList, Writer&> write) {
     table.add({.ops = ops, .dtypes = kWideFloats, .write = write});
   };
@@ -174,7 +147,6 @@ void register_layers(EntryTable& table) {
   add("layer_norm", write_layer_norm);
   add("group_norm", write_group_norm);
   add("instance_norm", write_instance_norm);
-  add("attention", write_attention);
   add("rnn", write_rnn);
   add("dormant_dropout", write_dormant_dropout);
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "formats/export/operands.h"
 #include "formats/paddle/export/entry.h"
 #include "ops/along.h"
 #include "ops/slice_range.h"
@@ -24,35 +25,6 @@ Tensor with_old_shape(Writer& w, Draft& op, In x) {
   Spec old = Spec::of(x);
   old.shape.insert(0, 0);
   return op.results({{"Out", w.spec()}, {"XShape", old}}).front();
-}
-
-// The axes of size 1 without which `longer` is `shorter`; none if there are no such.
-Ints extra_axes(const Dims& longer, const Dims& shorter) {
-  Ints axes;
-  int next = 0;
-  for (int axis = 0; axis < longer.size(); ++axis) {
-    if (next < shorter.size() && longer[axis] == shorter[next]) {
-      ++next;
-    } else if (longer[axis] == 1) {
-      axes.push_back(axis);
-    } else {
-      return {};
-    }
-  }
-  return next == shorter.size() ? axes : Ints();
-}
-
-// Paddle's 0 keeps a size and its -1 works one out, which spares most shapes a computation.
-Dims shape_attribute(In x, const Dims& shape) {
-  Dims written = shape;
-  const auto is_symbolic = [](Dim size) { return !size.is_int(); };
-  const bool has_one = std::ranges::count_if(shape, is_symbolic) == 1;
-  for (int axis = 0; !has_one && axis < std::min(x.rank(), shape.size()); ++axis) {
-    if (is_symbolic(shape[axis]) && shape[axis] == x.dim(axis)) written[axis] = 0;
-  }
-  if (std::ranges::count_if(written, is_symbolic) > 1) return shape;
-  std::ranges::replace_if(written, is_symbolic, -1);
-  return written;
 }
 
 Tensor write_reshape(Writer& w, In x) {
@@ -123,11 +95,6 @@ Tensor write_slice(Writer& w, In x, int64_t given_axis, Bound start, Bound stop,
   Tensor source = step > 0 ? x : flip(x, {axis});
   if (std::abs(step) == 1 && w.spec().shape == x.shape()) return source;
   return cut(w, source, axis, {start, stop, step});
-}
-
-Tensor write_narrow(Writer& /*w*/, In x, int64_t axis, Dim start, Dim length) {
-  const Dim first = known_at_most(start, -1) ? start + x.dim(axis) : start;
-  return length == x.dim(axis) ? x : slice(x, axis, first, first + length);
 }
 
 Tensor write_select(Writer& w, In x, int64_t axis, Dim index) {
@@ -283,12 +250,8 @@ void register_manipulation(EntryTable& table) {
   add("reshape = reshape2|reshape", write_reshape);
   add("transpose = transpose2|transpose", write_transpose);
   add("slice", write_slice);
-  add("narrow", write_narrow);
   add("select", write_select);
   add("update_slice", write_update_slice);
-  add("unslice", [](Writer& w, In x, Dim, int64_t axis, Bound start, Bound stop, int64_t step) {
-    return update_slice(zeros(w.spec().shape, x.dtype()), x, axis, start, stop, step);
-  });
   add("broadcast = expand_v2|expand", write_broadcast);
   add("concat", write_concat);
   add("stack", [](Writer& w, const TensorList& x, int64_t axis) {

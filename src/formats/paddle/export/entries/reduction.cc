@@ -49,22 +49,6 @@ Tensor write_cumprod(Writer& w, In x, int64_t axis) {
   return op.flag("|exclusive", false).flag("|reverse", false).result();
 }
 
-// Each round doubles the reach of every partial result.
-Tensor write_linear_scan(Writer& /*w*/, Tensor a, Tensor b, int64_t axis, bool reverse) {
-  const Dim length = length_along(b, axis);
-  require(length.is_int(), "Paddle has no operator for it, so the axis needs a fixed size");
-  for (int64_t reach = 1; reach < length.value(); reach *= 2) {
-    const auto moved = [&](In x) {
-      const Dims none(x.rank(), 0);
-      const int64_t shift = reverse ? -reach : reach;
-      return pad(x, with_size(none, axis, shift), with_size(none, axis, -shift));
-    };
-    b = a * moved(b) + b;
-    a = a * moved(a);
-  }
-  return b;
-}
-
 TensorList write_topk(Writer& w, In x, Dim k, int64_t axis, bool largest) {
   if (x.rank() == 0) return {x, zeros({}, DType::kInt64)};
   Draft op = w.op();
@@ -99,7 +83,6 @@ void register_reductions(EntryTable& table) {
   table.add({.ops = "argmax = arg_max|argmax, argmin = arg_min|argmin", .write = write_position});
   table.add({.ops = "cumsum", .write = write_cumsum});
   table.add({.ops = "cumprod", .write = write_cumprod});
-  table.add({.ops = "linear_scan", .write = write_linear_scan});
   table.add({.ops = "topk = top_k_v2|topk", .write = write_topk});
   table.add({.ops = "sort", .write = write_sort<0>});
   table.add({.ops = "argsort", .write = write_sort<1>});

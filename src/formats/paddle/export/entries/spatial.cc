@@ -2,11 +2,10 @@
 // axis is written as one over two.
 #include <cmath>
 
+#include "formats/export/windows.h"
 #include "formats/paddle/export/entry.h"
 #include "ops/along.h"
 #include "ops/window.h"
-#include "sculler/ops/convolution.h"
-#include "sculler/ops/linalg.h"
 #include "sculler/ops/manipulation.h"
 #include "sculler/ops/pooling.h"
 #include "sculler/ops/resize.h"
@@ -62,13 +61,6 @@ class Spatial {
   bool is_volume_;
 };
 
-// `pairs` has what to add before and after on each spatial axis.
-Tensor padded(In x, const Dims& pairs, const Scalar& value = 0) {
-  Dims before = {0, 0}, after = {0, 0};
-  for (int i = 0; i < pairs.size(); ++i) (i % 2 == 0 ? before : after).push_back(pairs[i]);
-  return pad(x, before, after, "constant", value);
-}
-
 Tensor with_bias(In y, In bias) { return bias.defined() ? y + lying_along(bias, 1, y.rank()) : y; }
 
 Draft begin_convolution(const Spatial& space, std::string_view type, In x, In weight, List stride,
@@ -107,88 +99,22 @@ Tensor write_conv_same(Writer& w, In x, In weight, In bias, List stride, List di
   return convolve(w, x, weight, bias, stride, {}, dilation, groups);
 }
 
-// What only a run can tell of the padding or the size is cut from the largest result.
-Tensor write_conv_backward_data(Writer& w, In x, In weight, const Dims& size, List stride,
+Tensor write_conv_backward_data(Writer& w, In x, In weight, const Dims& /*size*/, List stride,
                                 const Dims& padding, List dilation, int64_t groups) {
-  const bool is_fixed = all_ints(padding);
-  const Ints pairs = is_fixed ? to_ints(padding) : Ints(padding.size());
-  Spec spec = w.spec();
-  Ints extra;
-  for (int i = 0; i < size.size(); ++i) {
-    const Dim least = (x.dim(i + 2) - 1) * stride[i] + (weight.dim(i + 2) - 1) * dilation[i] + 1 -
-                      pairs[2 * i] - pairs[2 * i + 1];
-    const Dim rest = size[i] - least;
-    extra.push_back(is_fixed && rest.is_int() ? rest.value() : stride[i] - 1);
-    spec.shape[i + 2] = least + extra.back();
-  }
-  const Spatial space(w, x);
-  Draft op =
-      begin_convolution(space, "conv{}d_transpose", x, weight, stride, pairs, dilation, groups);
-  op.integers("output_padding", extra == Ints(extra.size()) ? Ints() : space.lifted(extra, 0));
-  if (space.is_volume()) {
-    op.integers("output_size", {});
-  } else {
-    op.sizes("output_size", {});
-  }
-  Tensor y = space.result(op.text("data_format", "NCHW"), "Output", spec);
-  for (int i = 0; i < size.size(); ++i)
-    y = narrow(y, i + 2, is_fixed ? 0 : padding[2 * i], size[i]);
-  return y;
+  const auto write = [&](List pairs, List extra, const Spec& spec) {
+    const Spatial space(w, x);
+    Draft op =
+        begin_convolution(space, "conv{}d_transpose", x, weight, stride, pairs, dilation, groups);
+    op.integers("output_padding", extra == Ints(extra.size()) ? Ints() : space.lifted(extra, 0));
+    if (space.is_volume()) {
+      op.integers("output_size", {});
+    } else {
+      op.sizes("output_size", {});
+    }
+    return space.result(op.text("data_format", "NCHW"), "Output", spec);
+  };
+  return convolve_transposed(x, weight, w.spec(), stride, padding, dilation, write);
 }
-
-// A convolution in which the samples are the channels, and the gradient is the kernel.
-Tensor write_conv_backward_weight(Writer& /*w*/, In x, In grad, const Dims& kernel, List stride,
-                                  const Dims& padding, List dilation, int64_t groups) {
-  const Dim channels = x.dim(1) / groups;
-  const Tensor grouped = reshape(x, {x.dim(0), groups, channels, numel(spatial_sizes(x))});
-  const Dims shape = with_size(with_size(x.shape(), 0, channels), 1, x.dim(0) * groups);
-  Tensor y = conv(reshape(swap_axes(grouped, 0, 2), shape), swap_axes(grad, 0, 1), {}, dilation,
-                  padding, stride, groups);
-  for (int i = 0; i < kernel.size(); ++i) y = narrow(y, i + 2, 0, kernel[i]);
-  return swap_axes(y, 0, 1);
-}
-
-struct Pool {
-  Pool(In x, List given_kernel, List given_stride, List padding, bool same, bool ceil_mode)
-      : is_same(same), ceils(ceil_mode) {
-    for (const WindowAxis& axis :
-         make_window(spatial_sizes(x), given_kernel, given_stride, padding, same)) {
-      kernel.push_back(axis.kernel);
-      stride.push_back(axis.stride);
-      pairs.push_back(axis.before);
-      pairs.push_back(axis.after);
-    }
-  }
-  explicit Pool(const Dims& output_size)
-      : kernel(output_size),
-        stride(output_size.size(), 1),
-        pairs(2 * output_size.size(), 0),
-        is_adaptive(true) {}
-
-  bool is_even() const {
-    for (int i = 0; i < pairs.size(); i += 2) {
-      if (pairs[i] != pairs[i + 1]) return false;
-    }
-    return true;
-  }
-
-  // The padding with which windows that all fit give that shape.
-  Dims covering_pairs(In x, const Dims& shape) const {
-    Dims covering = pairs;
-    for (int i = 0; i < kernel.size(); ++i) {
-      const Dim reach = (shape[i + 2] - 1) * stride[i] + kernel[i];
-      covering[2 * i + 1] = max(reach - x.dim(i + 2) - pairs[2 * i], 0);
-    }
-    return covering;
-  }
-
-  Dims kernel;
-  Ints stride;
-  Dims pairs;
-  bool is_same = false;
-  bool ceils = false;
-  bool is_adaptive = false;
-};
 
 Tensor write_pool(Writer& w, In x, const Pool& pool, std::string_view kind, bool exclusive = true) {
   const Spatial space(w, x);
@@ -223,29 +149,11 @@ TensorList pool_with_indices(Writer& w, In x, const Pool& pool) {
   return {space.lowered(results[0]), space.lowered(results[1])};
 }
 
-// Where each maximum was, in the form that max_pool gives.
-Tensor winners(Writer& w, In x, const Pool& pool) {
-  const Dims shape = w.spec().shape;
-  const Tensor wide = padded(x, pool.covering_pairs(x, shape), -INFINITY);
-  const bool gives_taps = w.spec(1).dtype == DType::kUInt8;
-  Tensor rest = cast(pool_with_indices(w, wide, pool)[1], DType::kInt64);
-  Tensor found = zeros({}, DType::kInt64), is_inside = rest >= 0;
-  Dim step = 1;
-  for (int i = pool.kernel.size() - 1; i >= 0; --i) {
-    const Tensor at = remainder(rest, wide.dim(i + 2)), own = at - pool.pairs[2 * i];
-    const Tensor start = lying_along(iota(shape[i + 2]) * pool.stride[i], i + 2, x.rank());
-    found = found + (gives_taps ? at - start : own) * step;
-    is_inside = is_inside & (own >= 0) & (own < x.dim(i + 2));
-    rest = floor_divide(rest, wide.dim(i + 2));
-    step = step * (gives_taps ? pool.kernel[i] : x.dim(i + 2));
-  }
-  return where(is_inside, found, gives_taps ? kNoTap : -1);
-}
-
 TensorList write_max_pool(Writer& w, In x, List kernel, List stride, List padding, bool same,
                           bool ceil_mode) {
   const Pool pool(x, kernel, stride, padding, same, ceil_mode);
-  return {write_pool(w, x, pool, "max"), winners(w, x, pool)};
+  const auto places_in = [&](In wide) { return pool_with_indices(w, wide, pool)[1]; };
+  return {write_pool(w, x, pool, "max"), winners(x, pool, w.spec(1), places_in)};
 }
 
 Tensor write_avg_pool(Writer& w, In x, List kernel, List stride, List padding, bool same,
@@ -269,66 +177,6 @@ Tensor write_adaptive_avg_pool(Writer& w, In x, const Dims& size) {
   return axes.empty() ? x : mean(x, axes, kKeepDim);
 }
 
-// Multiplies each spatial axis by a matrix [its size, its new size].
-Tensor along_each_axis(Tensor x, FunctionRef<Tensor(int axis)> matrix_for) {
-  for (int axis = 2; axis < x.rank(); ++axis)
-    x = swap_axes(matmul(swap_axes(x, axis, -1), matrix_for(axis - 2)), axis, -1);
-  return x;
-}
-
-// The matrix of a linear op over one spatial axis of this length.
-Tensor matrix_of(Dim length, DType dtype, FunctionRef<Tensor(In)> op) {
-  return select(op(unsqueeze(eye(length, length, dtype), {0})), 0, 0);
-}
-
-// The adjoint of an op that is linear along each axis in turn.
-Tensor adjoint(In grad, const Dims& size, FunctionRef<Tensor(In x, int axis)> op) {
-  return along_each_axis(grad, [&](int i) {
-    return swap_axes(matrix_of(size[i], grad.dtype(), [&](In x) { return op(x, i); }), 0, 1);
-  });
-}
-
-Tensor write_avg_pool_backward(Writer& /*w*/, In grad, const Dims& size, List kernel, List stride,
-                               List padding, bool same, bool ceil_mode, bool exclusive,
-                               Divisor divisor) {
-  const Window window = make_window(size, kernel, stride, padding, same);
-  return adjoint(grad, size, [&](In x, int i) {
-    const Ints pair = same ? Ints{0} : to_ints({window[i].before, window[i].after});
-    return avg_pool(x, {window[i].kernel}, {window[i].stride}, pair, same, ceil_mode, exclusive,
-                    divisor && i > 0 ? 1 : divisor);
-  });
-}
-
-// The align_mode that is 0, except that a lone output reads the start of its axis.
-constexpr int64_t kLoneAtStart = 2;
-
-struct Resampling {
-  const Floats& scale;
-  const std::string& mode;
-  bool align_corners;
-  int64_t align_mode;
-  bool antialias;
-
-  Tensor along(In line, int axis, Dim size) const {
-    return resample(line, {size}, scale.empty() ? scale : Floats{scale[axis]}, mode, align_corners,
-                    align_mode, antialias);
-  }
-};
-
-// For what Paddle 2 has no operator for, the weights are worked out here.
-Tensor resample_by_matrices(Writer& w, In x, const Dims& size, const Resampling& how) {
-  require(all_ints(size) && all_ints(spatial_sizes(x)),
-          "antialiasing, and the cubic mode on a volume, need fixed sizes");
-  return along_each_axis(x, [&](int i) {
-    const Tensor matrix = [&] {
-      const Tracing paused(nullptr);
-      return matrix_of(x.dim(i + 2), x.dtype(),
-                       [&](In line) { return how.along(line, i, size[i]); });
-    }();
-    return w.constant(matrix);
-  });
-}
-
 // Paddle's releases differ in where they read for an axis that shrinks to one cell. Its centre is
 // that of the middle one of three. Undefined if there is nothing to work around.
 Tensor resample_to_lone_cell(In x, const Dims& size, const Resampling& how) {
@@ -346,18 +194,6 @@ Tensor resample_to_lone_cell(In x, const Dims& size, const Resampling& how) {
     return narrow(three, i + 2, 1, 1);
   }
   return {};
-}
-
-// Whether Paddle, which multiplies in float32, gets the fixed ones of these sizes from the scale.
-bool follows_from_scale(In x, const Dims& size, const Floats& scale) {
-  for (int i = 0; i < scale.size(); ++i) {
-    const Dim from = x.dim(i + 2);
-    if (!size[i].is_int()) continue;
-    if (!from.is_int()) return false;
-    const float product = static_cast<float>(from.value()) * static_cast<float>(scale[i]);
-    if (static_cast<int64_t>(product) != size[i].value()) return false;
-  }
-  return !scale.empty();
 }
 
 Tensor write_resample(Writer& w, In x, const Dims& size, const Floats& scale, Mode mode,
@@ -385,12 +221,6 @@ Tensor write_resample(Writer& w, In x, const Dims& size, const Floats& scale, Mo
   return space.result(op, "Out", w.spec());
 }
 
-Tensor write_resample_backward(Writer& /*w*/, In grad, const Dims& size, const Floats& scale,
-                               Mode mode, bool align_corners, int64_t align_mode, bool antialias) {
-  const Resampling how = {scale, mode, align_corners, align_mode, antialias};
-  return adjoint(grad, size, [&](In x, int i) { return how.along(x, i, grad.dim(i + 2)); });
-}
-
 void register_spatial(EntryTable& table) {
   const auto add = [&](std::string_view ops, Rule<TensorList, Writer&> write) {
     table.add({.ops = ops, .dtypes = kWideFloats, .write = write});
@@ -398,19 +228,12 @@ void register_spatial(EntryTable& table) {
   add("conv", write_conv);
   add("conv_same", write_conv_same);
   add("conv_backward_data", write_conv_backward_data);
-  add("conv_backward_weight", write_conv_backward_weight);
   add("max_pool", write_max_pool);
   add("avg_pool", write_avg_pool);
-  add("avg_pool_backward", write_avg_pool_backward);
   add("adaptive_max_pool",
       [](Writer& w, In x, const Dims& size) { return pool_with_indices(w, x, Pool(size)); });
   add("adaptive_avg_pool", write_adaptive_avg_pool);
-  add("adaptive_avg_pool_backward", [](Writer&, In grad, const Dims& size) {
-    return adjoint(grad, size,
-                   [&](In x, int i) { return adaptive_avg_pool(x, {grad.dim(i + 2)}); });
-  });
   add("resample", write_resample);
-  add("resample_backward", write_resample_backward);
   add("pixel_shuffle", [](Writer& w, In x, int64_t factor) {
     return w.op()
         .input("X", x)
