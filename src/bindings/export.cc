@@ -1,4 +1,4 @@
-// Writing captured graphs as Paddle models.
+// Writing captured graphs as Paddle and ONNX models.
 #include "formats/paddle/export/export.h"
 
 #include <nanobind/stl/pair.h>
@@ -8,12 +8,14 @@
 #include <set>
 
 #include "bindings/convert.h"
+#include "formats/onnx/export/export.h"
 #include "ir/program.h"
 #include "ops/dormant.h"
 
 namespace sculler::python {
 namespace {
 
+namespace onnx = formats::onnx;
 namespace paddle = formats::paddle;
 using namespace nb::literals;
 using Names = std::vector<std::string>;
@@ -56,17 +58,39 @@ void add_input(ExportedGraph& self, const Tensor& like) {
   self.captured->inputs.emplace_back();
 }
 
-paddle::Model model_of(const ExportedGraph& self, const nb::list& sources, Names inputs,
-                       Names outputs, std::string constant_prefix, const std::string& dialect) {
-  paddle::Interface interface = {
-      {}, std::move(inputs), std::move(outputs), std::move(constant_prefix)};
+formats::Interface interface_of(const nb::list& sources, Names inputs, Names outputs) {
+  formats::Interface interface = {{}, std::move(inputs), std::move(outputs)};
   for (const nb::handle source : sources) {
     const nb::object value = source[1];
     interface.sources.push_back({nb::cast<std::string>(source[0]),
                                  value.is_none() ? Tensor() : to_tensor(value, "a weight"),
                                  nb::cast<bool>(source[2]), nb::cast<bool>(source[3])});
   }
+  return interface;
+}
+
+paddle::Model model_of(const ExportedGraph& self, const nb::list& sources, Names inputs,
+                       Names outputs, std::string constant_prefix, const std::string& dialect) {
+  formats::Interface interface = interface_of(sources, std::move(inputs), std::move(outputs));
+  interface.constant_prefix = std::move(constant_prefix);
   return paddle::export_graph(*self.captured, interface, dialect_named(dialect));
+}
+
+std::pair<onnx::Model, int64_t> with_opset(onnx::Model model) {
+  const int64_t opset = onnx::version_of(model.opsets);
+  return {std::move(model), opset};
+}
+
+std::pair<onnx::Model, int64_t> onnx_model_of(const ExportedGraph& self, const nb::list& sources,
+                                              Names inputs, Names outputs, int64_t opset,
+                                              bool may_rise) {
+  const formats::Interface interface = interface_of(sources, std::move(inputs), std::move(outputs));
+  return with_opset(onnx::export_graph(*self.captured, interface, {opset, may_rise}));
+}
+
+std::pair<onnx::Model, int64_t> converted_to_onnx(const paddle::Model& model, int64_t opset,
+                                                  bool may_rise) {
+  return with_opset(onnx::convert(model, {opset, may_rise}));
 }
 
 // Paddle 2 says only in `.pdiparams.info` which weights are frozen, and Paddle 3 only in the
@@ -88,7 +112,11 @@ void bind_export(nb::module_& module) {
       .def_static("of_program", of_program)
       .def("sources", sources_of)
       .def("add_input", add_input)
-      .def("model", model_of);
+      .def("model", model_of)
+      .def("onnx_model", onnx_model_of);
+  module.def("convert_to_onnx", converted_to_onnx);
+  module.attr("OLDEST_EXPORTED_OPSET") = onnx::kOldestExportedOpset;
+  module.attr("NEWEST_EXPORTED_OPSET") = onnx::kNewestExportedOpset;
   module.def("convert_model", converted, "model"_a, "dialect"_a, "frozen"_a = Names());
   module.def("is_exporting", is_exporting);
   module.def("exchange_exporting", exchange_exporting);

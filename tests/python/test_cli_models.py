@@ -404,6 +404,18 @@ def test_convert_between_dialects(command):
         assert "The models agree" in command("compare", "m", name)
 
 
+def test_convert_to_onnx(command):
+    save_dense_model("m")
+    assert "opset 17" in command("convert", "m", "out/m.onnx")
+    before = tree()
+    assert "--force" in command("convert", "m", "out/m.onnx", fails="path or config")
+    command("convert", "m", "x.onnx", "--format", "json", fails="path or config")
+    assert "--opset" in command("convert", "m", "x.json", "--opset", 13, fails="path or config")
+    assert tree() == before
+    assert "opset 11" in command("convert", "m", "out/m.onnx", "--opset", 11, "--force")
+    assert tree() != before
+
+
 def test_convert_loses_nothing(command):
     save_dense_model("m")
     save_dense_model("other", weights=record(-BIAS) + record(WEIGHT))
@@ -411,7 +423,7 @@ def test_convert_loses_nothing(command):
     before = tree()
     assert "--force" in command("convert", "m", "other.pdmodel", fails="path or config")
     assert "pir.json" in command("convert", "m", "pir.pdmodel", "--force", fails="path or config")
-    command("convert", "m", "m.onnx", fails="path or config")
+    command("convert", "m", "m.tflite", fails="path or config")
     command("convert", "m", "x.json", "--format", "pdmodel", fails="path or config")
     assert tree() == before
     command("convert", "m", "other.pdmodel", "--force")

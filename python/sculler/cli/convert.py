@@ -1,4 +1,4 @@
-"""`sculler convert`: write a model in another dialect or layout."""
+"""`sculler convert`: write a model in another dialect or layout, or as ONNX."""
 
 import argparse
 import os
@@ -17,14 +17,17 @@ _FORMATS = {
     "combined": ("ProgramDesc", "folder"),
     "per-variable": ("ProgramDesc", "per-variable"),
 }
-_FOREIGN_SUFFIXES = (".onnx", ".nb", ".pt", ".pth", ".pb", ".tflite", ".safetensors", ".pdparams")
+_USUAL_OPSET = 17
+_FOREIGN_SUFFIXES = (".nb", ".pt", ".pth", ".pb", ".tflite", ".safetensors", ".pdparams")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("source", metavar="IN", help=MODEL_HELP)
     parser.add_argument(
-        "target", metavar="OUT", help="NAME.json, NAME.pdmodel, DIR/__model__, a prefix or DIR/"
+        "target",
+        metavar="OUT",
+        help="NAME.json, NAME.pdmodel, NAME.onnx, DIR/__model__, a prefix or DIR/",
     )
     parser.add_argument(
         "--weights", default="", metavar="PATH", help="IN's weights, if not beside its program"
@@ -35,6 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="by default what OUT's name says, or else IN's dialect; combined and per-variable "
         "write a folder with __model__",
     )
+    parser.add_argument(
+        "--opset",
+        type=int,
+        choices=range(_core.OLDEST_EXPORTED_OPSET, _core.NEWEST_EXPORTED_OPSET + 1),
+        metavar="N",
+        help=f"for NAME.onnx: from {_core.OLDEST_EXPORTED_OPSET} to {_core.NEWEST_EXPORTED_OPSET}; "
+        f"by default {_USUAL_OPSET}, or a later one if the model needs it",
+    )
     parser.add_argument("--force", action="store_true", help="replace files that exist")
 
 
@@ -42,6 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     """Write all the files, or none."""
     source = _core.find_model_files(arguments.source, arguments.weights)
     model = _core.Model.load(arguments.source, arguments.weights)
+    if arguments.target.endswith(".onnx"):
+        return _write_onnx(arguments, model)
+    if arguments.opset is not None:
+        raise Failure(Kind.PATH, f"{arguments.target}: --opset is for an OUT that ends in .onnx")
     info = _weights_info.read_weights_info(_weights_info.info_path(source.program))
     format, path = _destination(arguments, model)
     dialect, layout = _FORMATS[format]
@@ -69,6 +84,19 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _write_onnx(arguments: argparse.Namespace, model: _core.Model) -> int:
+    path, opset = arguments.target, arguments.opset
+    if arguments.format is not None:
+        raise Failure(Kind.PATH, f"{path}: its name contradicts --format {arguments.format}")
+    if os.path.exists(path) and not arguments.force:
+        raise Failure(Kind.PATH, f"{path}: it exists; --force replaces it")
+    with stage(Kind.EXPORT):
+        converted, opset = _core.convert_to_onnx(model, opset or _USUAL_OPSET, opset is None)
+    converted.save(path)
+    show(f"Wrote {path} (ONNX, opset {opset}).")
+    return 0
+
+
 def _destination(arguments: argparse.Namespace, model: _core.Model) -> tuple[str, str]:
     """The format, and the prefix or folder."""
     path, format = arguments.target, arguments.format
@@ -79,7 +107,9 @@ def _destination(arguments: argparse.Namespace, model: _core.Model) -> tuple[str
     elif os.path.basename(path) == "__model__":
         path, named = os.path.dirname(path) or ".", ["combined", "per-variable"]
     elif suffix in (*_FOREIGN_SUFFIXES, ".pdiparams"):
-        raise Failure(Kind.PATH, f"{path}: OUT names the program: NAME.json or NAME.pdmodel")
+        raise Failure(
+            Kind.PATH, f"{path}: OUT names the program: NAME.json, NAME.pdmodel or NAME.onnx"
+        )
     if named and format not in (None, *named):
         raise Failure(Kind.PATH, f"{arguments.target}: its name contradicts --format {format}")
     format = format or next(iter(named), "json" if model.dialect == "PIR" else "pdmodel")

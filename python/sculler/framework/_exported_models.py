@@ -36,6 +36,10 @@ class Export(NamedTuple):
             self.sources, self.inputs, self.outputs, self.constant_prefix, dialect
         )
 
+    def onnx_model(self, opset: int, may_rise: bool = False) -> tuple[_core.OnnxModel, int]:
+        """The model and its opset, which with `may_rise` is the least from `opset` on that serves."""
+        return self.graph.onnx_model(self.sources, self.inputs, self.outputs, opset, may_rise)
+
     def files(self, prefix: str) -> tuple[dict[str, bytes], list[str]]:
         """The content of both programs and of the weights by path, and the weights' names."""
         old, new = self.model("program_desc"), self.model("pir")

@@ -25,9 +25,13 @@ from sculler.tensor.creation import to_tensor
 
 
 class Inputs:
-    """A call with a tensor that has no values in the place of each spec."""
+    """A call with a tensor that has no values in the place of each spec.
 
-    def __init__(self, function: Callable[..., Any], call: Any) -> None:
+    `caller` is the public function that errors name.
+    """
+
+    def __init__(self, function: Callable[..., Any], call: Any, caller: str) -> None:
+        self.caller = caller
         specs: dict[int, InputSpec] = {}
 
         def stand_in(leaf: Any) -> Any:
@@ -46,7 +50,7 @@ class Inputs:
         self.names = [spec.name or "" for spec in self.specs]
         given = list(filter(None, self.names))
         if len(set(given)) < len(given):
-            raise ValueError(f"jit.save: the names in input_spec must differ, unlike {given}")
+            raise ValueError(f"{caller}: the names in input_spec must differ, unlike {given}")
         for name, tensor, _ in named_tensors(function, blank_call):
             at = blanks.positions.get(id(tensor))
             if at is not None and not self.names[at]:
@@ -83,9 +87,11 @@ def _flattened(value: Any) -> list[Tensor]:
 class _Export(Tracing):
     """A capture that ends as a graph for a file, and leaves Python's objects as they were."""
 
-    def __init__(self, function: Callable[..., Any], home: Line, chosen: Sequence[int]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], home: Line, chosen: Sequence[int], caller: str
+    ) -> None:
         super().__init__(function, home)
-        self._chosen = chosen
+        self._chosen, self._caller = chosen, caller
         self.graph: _core.ExportedGraph
         self.output_count = 0
 
@@ -96,10 +102,11 @@ class _Export(Tracing):
     def _finish(self, capture: _core.Capture, result: Any, options: _core.CompileOptions) -> None:
         outputs = _flattened(result)
         if not outputs:
-            raise ValueError("jit.save: the function returns no tensor")
+            raise ValueError(f"{self._caller}: the function returns no tensor")
         if any(not 0 <= at < len(outputs) for at in self._chosen):
             raise ValueError(
-                f"jit.save: output_spec is {self._chosen}, but there are {len(outputs)} outputs"
+                f"{self._caller}: output_spec is {self._chosen}, but there are "
+                f"{len(outputs)} outputs"
             )
         outputs = [ops.clone(outputs[at]) for at in self._chosen or range(len(outputs))]
         for buffer, value in self._new_buffers():
@@ -148,7 +155,7 @@ class Captured:
         owner: Layer | None,
         chosen_outputs: Sequence[int] = (),
     ) -> None:
-        self._make = lambda: _Export(function, home, chosen_outputs)
+        self._make = lambda: _Export(function, home, chosen_outputs, inputs.caller)
         self._inputs, self._home = inputs, home
         self.layers = owner.sublayers(include_self=True) if owner else []
         switched: list[Layer] = []
@@ -193,6 +200,6 @@ class Captured:
             return error
         line = error.line if isinstance(error, Refusal) else failing_line(error)
         file, number = line or self._home
-        explained = CaptureError(f"jit.save: {file}:{number}: {error}")
+        explained = CaptureError(f"{self._inputs.caller}: {file}:{number}: {error}")
         explained.__cause__ = error
         return explained

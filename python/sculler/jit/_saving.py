@@ -64,25 +64,27 @@ def _call_of(function: StaticFunction, specs: Sequence[Any] | None) -> Any:
     return function._last_call
 
 
-def _main_method(function: Callable[..., Any], specs: Sequence[Any] | None) -> _Method:
+def _main_method(function: Callable[..., Any], specs: Sequence[Any] | None, caller: str) -> _Method:
     static = _static(function)
     if (call := _call_of(static, specs)) is None:
         raise ValueError(
-            "jit.save needs the inputs' shapes: pass input_spec, give one to to_static, or call "
+            f"{caller} needs the inputs' shapes: pass input_spec, give one to to_static, or call "
             "the function of to_static first"
         )
     return _Method("forward", static, call)
 
 
-def _methods(layer: Any, specs: Sequence[Any] | None, skips_forward: bool) -> Iterator[_Method]:
+def _methods(
+    layer: Any, specs: Sequence[Any] | None, skips_forward: bool, caller: str
+) -> Iterator[_Method]:
     if not isinstance(layer, Layer):
-        yield _main_method(layer, specs)
+        yield _main_method(layer, specs, caller)
         return
     loaded = {}  # the specs of each method
     if isinstance(layer, LoadedLayer):
         loaded = {name: layer._input_spec(name) for name in layer._methods}
     if not skips_forward and (not loaded or "forward" in loaded):
-        yield _main_method(layer.forward, loaded.get("forward") if specs is None else specs)
+        yield _main_method(layer.forward, loaded.get("forward") if specs is None else specs, caller)
     for name in sorted(loaded.keys() - {"forward"}):
         yield _Method(name, _static(getattr(layer, name)), (tuple(loaded[name]), {}))
     for name in dir(layer):
@@ -132,25 +134,25 @@ class _Weights:
         return Source(self._names[identity], tensor, is_parameter, state.stop_gradient)
 
 
-def _positions(output_spec: Any) -> list[int]:
+def _positions(output_spec: Any, caller: str) -> list[int]:
     positions = [] if output_spec is None else output_spec
     if not isinstance(positions, list | tuple) or not all(type(at) is int for at in positions):
-        raise TypeError("jit.save: output_spec must be a list of the outputs' positions")
+        raise TypeError(f"{caller}: output_spec must be a list of the outputs' positions")
     return list(positions)
 
 
 def _export(
-    method: _Method, owner: Layer | None, weights: _Weights, options: dict[str, Any]
+    method: _Method, owner: Layer | None, weights: _Weights, options: dict[str, Any], caller: str
 ) -> Export:
     function = method.static.dygraph_function
-    inputs = Inputs(function, method.call)
+    inputs = Inputs(function, method.call, caller)
     if owner is not None and options.get("with_hook"):
         function = functools.partial(type(owner).__call__, owner)
-    chosen = _positions(options.get("output_spec"))
+    chosen = _positions(options.get("output_spec"), caller)
     captured = Captured(function, inputs, method.static._home(), owner, chosen)
     kept = options.get("input_names_after_prune") or inputs.names
     if unknown := [name for name in kept if name not in inputs.names]:
-        raise ValueError(f"jit.save: the inputs are {inputs.names}, and none is {unknown[0]!r}")
+        raise ValueError(f"{caller}: the inputs are {inputs.names}, and none is {unknown[0]!r}")
     outputs = output_names(captured.output_count)
     weights.add_buffers(captured.layers)
     taken, sources = {*inputs.names, *outputs}, []
@@ -164,6 +166,29 @@ def _export(
             sources.append(Source())
     prefix = "constant_" if method.name == "forward" else f"{method.name}.constant_"
     return Export(captured.graph, sources, inputs.names, outputs, prefix)
+
+
+def _check_arguments(layer: Any, input_spec: Any, caller: str) -> None:
+    if not callable(layer) or isinstance(layer, type):
+        raise TypeError(f"{caller} takes a Layer or a function, not {type(layer).__name__}")
+    if not isinstance(input_spec, list | tuple | None):
+        raise TypeError(f"{caller}: input_spec must be a list, not {type(input_spec).__name__}")
+
+
+def _owner(layer: Any, method: _Method) -> Layer | None:
+    bound_to = getattr(method.static.dygraph_function, "__self__", None)
+    return next((each for each in (layer, bound_to) if isinstance(each, Layer)), None)
+
+
+def export_forward(
+    layer: Any, input_spec: Sequence[Any] | None, options: dict[str, Any], caller: str
+) -> Export:
+    """The graph that `save` writes first, for a format that holds only one."""
+    _check_arguments(layer, input_spec, caller)
+    method = next(_methods(layer, input_spec, False, caller))
+    owner = _owner(layer, method)
+    with _capture.paused():
+        return _export(method, owner, _Weights(owner), options, caller)
 
 
 def save(
@@ -180,26 +205,22 @@ def save(
     fails, no file changes.
     """
     prefix = checked_prefix("jit.save", path)
-    if not callable(layer) or isinstance(layer, type):
-        raise TypeError(f"jit.save takes a Layer or a function, not {type(layer).__name__}")
-    if not isinstance(input_spec, list | tuple | None):
-        raise TypeError(f"jit.save: input_spec must be a list, not {type(input_spec).__name__}")
+    _check_arguments(layer, input_spec, "jit.save")
     for name in configs:
         check_choice("jit.save", "an option", name, _OPTIONS)
-    methods = list(_methods(layer, input_spec, bool(configs.get("skip_forward"))))
+    methods = list(_methods(layer, input_spec, bool(configs.get("skip_forward")), "jit.save"))
     if not methods:
         raise ValueError("jit.save: with skip_forward, the layer needs another method of to_static")
     if configs.get("separate_parameters") or (configs.get("combine_params") and methods[1:]):
         raise NotImplementedError("jit.save writes one weights file for each method")
-    bound_to = getattr(methods[0].static.dygraph_function, "__self__", None)
-    owner = next((each for each in (layer, bound_to) if isinstance(each, Layer)), None)
+    owner = _owner(layer, methods[0])
     files: dict[str, bytes] = {}
     info: dict[str, WeightInfo] = {}
     with _capture.paused():
         weights = _Weights(owner)
         for method in methods:
             is_main = method.name == "forward"
-            export = _export(method, owner, weights, configs if is_main else {})
+            export = _export(method, owner, weights, configs if is_main else {}, "jit.save")
             contents, names = export.files(prefix if is_main else f"{prefix}.{method.name}")
             files |= contents
             info |= {name: weights.info.get(name, WeightInfo(None, True)) for name in names}

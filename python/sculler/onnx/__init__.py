@@ -5,15 +5,18 @@ import typing as _typing
 
 __all__ = [
     "OnnxLayer",
+    "export",
     "load",
 ]
 
 if _typing.TYPE_CHECKING:
+    from sculler.onnx._export import export
     from sculler.onnx._layer import OnnxLayer, load
 else:
     # Each is loaded on first use, so that none pays for the others' imports.
     _LAZY_NAMES = {
         "OnnxLayer": "_layer",
+        "export": "_export",
         "load": "_layer",
     }
 
