@@ -9,6 +9,7 @@ import numpy as np
 
 import sculler
 from native_programs import link_flags, tool
+from onnx_graphs import normal, parsed, saved
 from processes import TESTS, run
 from sculler import _core, nn
 from sculler.static import InputSpec
@@ -118,6 +119,20 @@ LAYERS = {
     "loop": (Loop, [None, 8], [(1, 8), (3, 8), (40, 8)]),
     "selection": (Selection, [None, None], [(1, 1), (4, 9), (30, 5)]),
 }
+
+
+def saved_onnx(folder):
+    """A scan between two products as an ONNX file, and inputs for it."""
+    text = """g (float[t, 8] x) => (float[t, 8] y) {
+        p = MatMul(x, w)
+        last, rows = Scan(first, p) <num_scan_inputs = 1,
+            body = b (float[8] h, float[8] row) => (float[8] k, float[8] r) {
+                s = Add(h, row)  k = Tanh(s)  r = Mul(k, first)
+            }>
+        y = MatMul(rows, w)
+    }"""
+    path = saved(parsed(text, w=normal(8, 8), first=normal(8)), folder / "scan.onnx")
+    return path, random_cases((1, 8), (5, 8), (40, 8))
 
 
 def saved_layer(name, folder):

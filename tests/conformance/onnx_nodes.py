@@ -2,7 +2,8 @@
 
     python tests/conformance/onnx_nodes.py [OPERATOR or part of a case's name ...]
 
-prints a line for each case that does not pass.
+prints a line for each case that does not pass. With -v it also shows those that pass but are not
+compiled whole. With --manual it rewrites the results in docs/onnx.md.
 """
 
 import collections
@@ -10,6 +11,7 @@ import dataclasses
 import enum
 import os
 import pickle
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -19,6 +21,8 @@ import numpy as np
 
 import sculler
 from sculler import _core
+
+MANUAL = Path(__file__).parents[2] / "docs" / "onnx.md"
 
 
 class Outcome(enum.Enum):
@@ -178,8 +182,47 @@ def check(case):
     return Result(Outcome.PASSED, explanation=explanation)
 
 
+def results_text(results):
+    lines = ["| Cases | Count | Pass | Share | Compiled whole |", "|---|---|---|---|---|"]
+    numeric = [pair for pair in results if pair[0].is_numeric]
+    for title, part in [("On numeric tensors, in the default domain", numeric), ("All", results)]:
+        passed = [result for _, result in part if result.outcome is Outcome.PASSED]
+        whole = sum(result.explanation.endswith("compiled whole\n") for result in passed)
+        share = len(passed) / len(part)
+        lines.append(f"| {title} | {len(part):,} | {len(passed):,} | {share:.1%} | {whole:,} |")
+    left = collections.defaultdict(list)
+    for case, result in results:
+        if result.outcome is not Outcome.PASSED:
+            left[cause_of(case, result)].append(case)
+    lines += ["", "What is left raises `NotImplementedError`:", ""]
+    lines += ["| Operator | Cases | Why |", "|---|---|---|"]
+    lines += [f"| {name} | {len(cases)} | {why} |" for (name, why), cases in sorted(left.items())]
+    return "\n".join(lines)
+
+
+def cause_of(case, result):
+    """The operators that a case stops at, and why."""
+    names, why = case.operators, result.reason.rpartition(": ")[2]
+    if missing := re.search(r"Sculler lacks: \[(.*)\]", result.reason):
+        names, why = missing[1].split(", "), "not implemented"
+    elif "holds string" in result.reason or "value_string" in result.reason:
+        why = "on strings"
+    elif node := re.match(r"(\w+)(?:\(| ')", result.reason):
+        names = [node[1]]
+    return ", ".join(f"`{name}`" for name in names), why
+
+
+def with_results(manual, results):
+    start, end = "<!-- results -->\n", "\n<!-- end of results -->"
+    before, _, rest = manual.partition(start)
+    return before + start + results_text(results) + end + rest.partition(end)[2]
+
+
 def main(words):
-    """With -v it also shows the cases that pass but are not compiled whole."""
+    if words == ["--manual"]:
+        results = [(case, check(case)) for case in all_cases()]
+        MANUAL.write_text(with_results(MANUAL.read_text(), results))
+        return 0
     is_verbose, words = "-v" in words, [word for word in words if word != "-v"]
     counts = collections.Counter()
     for case in all_cases():

@@ -15,6 +15,7 @@ from conformance.native_builds import (
     build_library,
     random_cases,
     saved_layer,
+    saved_onnx,
 )
 from native_programs import build_example, link_flags, printed_array, tool
 from processes import environment, run
@@ -34,6 +35,8 @@ SHARED = {
 
 
 def model_and_cases(name, folder):
+    if name == "onnx":
+        return saved_onnx(folder)
     if name in LAYERS:
         return saved_layer(name, folder)
     within, shapes = SHARED[name]
@@ -101,18 +104,18 @@ def test_a_program_may_close_the_library_after_a_run(host_prefix, tmp_path):
     assert run(program, library, model, env=environment(SCULLER_NUM_THREADS="3")).stdout == "5\n"
 
 
-@pytest.mark.parametrize("name", [*LAYERS, *SHARED])
+@pytest.mark.parametrize("name", [*LAYERS, "onnx", *SHARED])
 def test_a_model_runs_on_this_machine(on_host, name, tmp_path):
     on_host.check(*model_and_cases(name, tmp_path))
 
 
-@pytest.mark.parametrize("name", [*LAYERS, *SHARED])
+@pytest.mark.parametrize("name", [*LAYERS, "onnx", *SHARED])
 def test_a_model_runs_on_aarch64(on_aarch64, name, tmp_path):
     on_aarch64.check(*model_and_cases(name, tmp_path))
 
 
 @pytest.mark.parametrize("mode", ["compiled", "stepwise"])
-@pytest.mark.parametrize("name", [*LAYERS, "ppocr-rec-french"])
+@pytest.mark.parametrize("name", [*LAYERS, "onnx", "ppocr-rec-french"])
 def test_eight_threads_give_the_same_bits_without_a_data_race(sanitized, name, mode, tmp_path):
     model, cases = model_and_cases(name, tmp_path)
     if name in SHARED:

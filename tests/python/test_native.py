@@ -15,6 +15,7 @@ from native_programs import (
     ramp,
     run_go,
 )
+from onnx_graphs import normal, parsed, saved
 from processes import EXAMPLES, TESTS, run
 from sculler import nn
 from sculler.static import InputSpec
@@ -54,6 +55,14 @@ def test_an_example_gives_the_layers_result(example, model):
     np.testing.assert_allclose(actual, layer(sculler.to_tensor(ramp(shape))).numpy(), atol=1e-5)
 
 
+def test_an_example_runs_an_onnx_file(example, tmp_path):
+    text = "g (float[n, 4] x) => (float[n, 3] y) { p = MatMul(x, w)  y = Tanh(p) }"
+    path = saved(parsed(text, w=normal(4, 3)), tmp_path / "model.onnx")
+    actual = printed_array(run(example, path, 2, 4).stdout)
+    np.testing.assert_allclose(actual, np.tanh(ramp([2, 4]) @ normal(4, 3)), atol=1e-5)
+    assert "shape [n, 4], not [2, 5]" in run(example, path, 2, 5, status=1).stderr
+
+
 def test_an_example_says_what_is_wrong(example, model, tmp_path):
     damaged = tmp_path / "damaged.pdmodel"
     damaged.write_bytes(model[1].with_suffix(".pdmodel").read_bytes()[:100])
@@ -82,11 +91,11 @@ def test_the_go_package(tmp_path):
         def forward(self, x):
             return self.scale * x + 1
 
-    saved = str(tmp_path / "affine")
-    sculler.jit.save(Affine(), saved, [InputSpec([None, None])])
+    prefix = str(tmp_path / "affine")
+    sculler.jit.save(Affine(), prefix, [InputSpec([None, None])])
     options = {"prefix": installed_prefix(), "cwd": TESTS.parent / "go"}
     output = run_go(
-        "test", "-v", "-vet=off", "-count=1", SCULLER_TEST_MODEL=saved, **options
+        "test", "-v", "-vet=off", "-count=1", SCULLER_TEST_MODEL=prefix, **options
     ).stdout
     assert "--- PASS" in output
     assert "SKIP" not in output

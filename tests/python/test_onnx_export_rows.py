@@ -18,7 +18,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 OLDEST, NEWEST = _core.OLDEST_EXPORTED_OPSET, _core.NEWEST_EXPORTED_OPSET
 
-WITHOUT_OPERATOR = ["gather_tree", "generate_proposals", "host_call", "matrix_nms", "pack_weight", "psroi_pool", "random_truncated_normal", "roi_pool", "viterbi_decode"]
+WITHOUT_OPERATOR = [
+    "gather_tree",
+    "generate_proposals",
+    "host_call",
+    "matrix_nms",
+    "pack_weight",
+    "psroi_pool",
+    "random_truncated_normal",
+    "roi_pool",
+    "viterbi_decode",
+]
 # By op or by row: what cannot be exported, and what needs fixed sizes, with words of the error.
 REFUSED = {
     **dict.fromkeys(WITHOUT_OPERATOR, "ONNX has no operator"),

@@ -212,8 +212,7 @@ class Writer {
 
   void expand(const Node& node, const Function& function, int block, Scope& scope,
               std::vector<Step>& steps) {
-    if (++call_depth_ > kMaxCallDepth)
-      fail(ErrorKind::kFormat, "its functions call each other more than {} deep", kMaxCallDepth);
+    ++call_depth_;
     if (given_count(node.inputs) > function.inputs.size() ||
         given_count(node.outputs) > function.outputs.size()) {
       fail(ErrorKind::kFormat, "the function {} has {} inputs and {} outputs, and a call {} and {}",

@@ -18,7 +18,6 @@ inline constexpr Cell kNoCell = -1;
 // A few functions that each call the next twice would otherwise take any memory. This counts the
 // nodes that calls expand to, with their inputs, outputs and attributes.
 inline constexpr int64_t kMaxExpansion = 2'000'000;
-inline constexpr int kMaxCallDepth = 100;
 
 // A node's attribute. In a function, its value may be the caller's, which has another name.
 struct Setting {
