@@ -4,11 +4,12 @@ import onnx
 import onnxruntime
 
 
-def checked_session(content):
-    """A session that runs the nodes of a model's bytes as they are, once they pass the checker."""
+def checked_session(content, optimizes=False):
+    """A session for a model's bytes, once they pass the checker."""
     onnx.checker.check_model(content, full_check=True)
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])

@@ -1,4 +1,4 @@
-"""The real models, converted to ONNX, pass the checker and give Sculler's outputs in ONNX Runtime."""
+"""The real models, as ONNX, pass the checker and give Sculler's outputs in ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,8 @@ TOLERANCE = 1e-4  # and that share of the largest value, where that is below 1
 
 def runs_for(name):
     """Two of different sizes. ONNX holds a model to its declared batch size."""
-    first, second = CASES[name][2]()[:2]
+    runs = CASES[name][2]()
+    first, second = runs[0], runs[-1 if name == "ppocr-cls" else 1]  # which has another height
     return [first, [np.repeat(second[0], 4, 0)] if name == "conv-bn-relu" else second]
 
 
@@ -21,7 +22,7 @@ def runs_for(name):
 @pytest.mark.parametrize("name", CASES)
 def test_agreement(name, opset, tmp_path):
     model = _core.Model.load(*map(str, paths_of(name, tmp_path)))
-    session = checked_session(_core.convert_to_onnx(model, opset, False)[0].serialize())
+    session = checked_session(_core.convert_to_onnx(model, opset, False)[0].serialize(), True)
     assert [port.name for port in session.get_outputs()] == [name for name, *_ in model.outputs]
     errors = []
     for arrays in runs_for(name):

@@ -214,3 +214,39 @@ def test_refusals(exported):
         exported(nn.Linear(3, 2), None)
     with pytest.raises(ValueError, match="an option"):
         exported(F.relu, [ROWS], skip_forward=True)
+
+
+EDGES = np.array([0, -0.0, 1e-20, -0.5, 1, -1, 2.5, -7, 100, np.inf, -np.inf, np.nan], "float32")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "atan2",
+        "floor_divide",
+        "remainder",
+        "maximum",
+        "less_equal",
+        "expm1",
+        "log1p",
+        "trunc",
+        "round",
+        "sign",
+    ],
+)
+def test_operators_made_of_several_at_their_edges(exported, name):
+    op = getattr(sculler, name)
+    is_unary = name in ("expm1", "log1p", "trunc", "round", "sign")
+    arrays = [EDGES] if is_unary else [x.copy() for x in np.meshgrid(EDGES, EDGES)]
+    model = exported(lambda *xs: op(*xs), list(arrays), 11)
+    (actual,) = run_session(checked_session(model.SerializeToString()), arrays)
+    np.testing.assert_allclose(actual, op(*map(sculler.to_tensor, arrays)).numpy(), rtol=1e-6)
+
+
+def test_integers_divide_towards_minus_infinity(exported):
+    def function(x, y):
+        return x // y, x % y, x // 3
+
+    x, y = np.array([-7, 9, -8, -(2**63), 2**63 - 1]), np.array([3, -4, -5, 3, -2])
+    session = checked_session(exported(function, [x, y], 11).SerializeToString())
+    np.testing.assert_array_equal(run_session(session, [x, y]), function(x, y))

@@ -37,7 +37,7 @@ class Export(NamedTuple):
         )
 
     def onnx_model(self, opset: int, may_rise: bool = False) -> tuple[_core.OnnxModel, int]:
-        """The model and its opset, which with `may_rise` is the least from `opset` on that serves."""
+        """The model and its opset: with `may_rise`, the least from `opset` on that serves."""
         return self.graph.onnx_model(self.sources, self.inputs, self.outputs, opset, may_rise)
 
     def files(self, prefix: str) -> tuple[dict[str, bytes], list[str]]:
