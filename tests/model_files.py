@@ -266,6 +266,42 @@ def looping_pir():
     )
 
 
+def onnx_seed():
+    """A model with a branch, a function, and tensors and attributes of each form."""
+
+    def node(type, inputs, outputs, *attributes, domain=""):
+        wires = field(1, *inputs) + field(2, *outputs)
+        return field(1, wires + field(4, type) + field(5, *attributes) + field(7, domain))
+
+    def tensor(name, element, shape, data):
+        return field(1, *shape) + field(2, element) + field(8, name) + data
+
+    def port(name):
+        shape = field(1, field(2, "n"), field(1, 2))
+        return field(1, name) + field(2, field(1, field(1, 1) + field(2, shape)))
+
+    branch = node("Neg", ["a"], ["b"]) + field(12, port("b"))
+    branches = [field(1, f"{k}_branch") + field(6, branch) + field(20, 5) for k in ("then", "else")]
+    weights = [
+        tensor("w", 1, [2], field(9, bytes(8))),
+        tensor("c", 9, [], field(5, 1)),
+        tensor("i", 22, [3], field(9, b"\x21\x0f")),
+        tensor("f", 27, [2], field(5, 1, 63)),
+        tensor("s", 8, [1], field(6, "text")),
+    ]
+    values, indices = tensor("z", 11, [1], field(10, 1.0)), tensor("", 7, [1], field(7, 2))
+    graph = node("F", ["x", "w"], ["a"], field(1, "k") + field(8, 1, 0), domain="d")
+    graph += node("If", ["c"], ["y"], *branches) + field(5, *weights)
+    graph += field(11, port("x")) + field(12, port("y"))
+    graph += field(13, field(1, "q") + field(2, field(4, field(1, field(1, field(1, 7))))))
+    graph += field(15, field(1, values) + field(2, indices) + field(3, 4))
+    body = field(1, "p", "q") + field(2, "r") + field(4, "Add")
+    function = field(1, "F") + field(4, "p", "q") + field(5, "r") + field(6, "k") + field(7, body)
+    opsets = [field(2, 21), field(1, "d") + field(2, 1)]
+    function += field(9, opsets[0]) + field(10, "d")
+    return field(1, 10) + field(7, graph) + field(8, *opsets) + field(25, function)
+
+
 def seeds():
     """By fuzzer."""
     programs, texts = [dense_program(), looping_program()], [dense_pir(), looping_pir()]
@@ -275,6 +311,7 @@ def seeds():
         "program_desc": programs,
         "json": [json.dumps(PIR_ATTRIBUTES).encode()],
         "pir": texts,
+        "onnx": [onnx_seed()],
         "tensor_record": [DENSE_WEIGHTS, *records],
     }
 

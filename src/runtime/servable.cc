@@ -76,24 +76,10 @@ Servable servable(onnx::Model model) {
   return result;
 }
 
-// A file that is missing or damaged goes by its name, so that the right reader names the fault.
-bool is_onnx(const std::string& path) {
-  formats::check_path(path);
-  const bool has_name = path.ends_with(".onnx");
-  if (!formats::is_file(path)) {
-    return has_name && !formats::is_folder(path) && !formats::is_file(path + ".json") &&
-           !formats::is_file(path + ".pdmodel");
-  }
-  const formats::Source source = formats::Source::open(path);
-  const std::string_view start = source.start();
-  return onnx::starts_like_model(start) || (has_name && !formats::starts_like_json(start) &&
-                                            !formats::starts_like_program_desc(start));
-}
-
 }  // namespace
 
 Servable Servable::load(const std::string& path, const std::string& weights_path) {
-  if (!is_onnx(path)) return servable(paddle::load_model(path, weights_path));
+  if (!onnx::is_model_path(path)) return servable(paddle::load_model(path, weights_path));
   require(weights_path.empty(), "{}: an ONNX model finds its own weights, so {} must be left out",
           path, weights_path);
   return servable(onnx::load_model(path));

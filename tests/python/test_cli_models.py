@@ -13,28 +13,13 @@ import model_files as files
 import sculler
 from model_files import BIAS, WEIGHT, record, save_dense_model
 from processes import run
-from sculler import _core, cli
+from sculler import _core
 from sculler.cli._labels import read_labels
 from sculler.framework._weights_info import WeightInfo, encode_weights_info
 from shared_models import shared_folder
 
 X = np.array([[1, 2, 3], [1, 0, -1]], "float32")
 Y = np.maximum(X @ WEIGHT + BIAS, 0)
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Runs words in a fresh folder. Gives the output, or with `fails`, a class, the error too."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*words, fails=None):
-        status = cli.main([str(word) for word in words])
-        out, error = capsys.readouterr()
-        assert status == (1 if fails else 0), out + error
-        assert not fails or error.startswith(f"sculler {words[0]}: {fails} error: "), error
-        return out + error if fails else out
-
-    return call
 
 
 def tree():

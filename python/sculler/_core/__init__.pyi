@@ -487,6 +487,14 @@ class Model:
     def save(self, path: _Path, layout: str = "prefix") -> None:
         """`layout` is "prefix", "folder" (`__model__`, `__params__`) or "per-variable"."""
 
+# The name, the type, the shape with -1 for a free size, and each size's name or "".
+_OnnxPort: TypeAlias = tuple[str, str | None, list[int] | None, list[str]]
+# The arguments, operations and results. An operation is a type, inputs, outputs, inner blocks and
+# the block of the function that it calls. -1 is an absent value or block.
+_OutlineBlock: TypeAlias = tuple[
+    list[int], list[tuple[str, list[int], list[int], list[int], int]], list[int]
+]
+
 class OnnxModel:
     @staticmethod
     def load(path: _Path) -> OnnxModel: ...
@@ -494,9 +502,31 @@ class OnnxModel:
     def parse(data: bytes) -> OnnxModel: ...
     @property
     def origin(self) -> str: ...
+    @property
+    def data_files(self) -> list[str]: ...
+    @property
+    def ir_version(self) -> int: ...
+    @property
+    def opsets(self) -> dict[str, int]: ...
+    @property
+    def producer(self) -> tuple[str, str]: ...
+    @property
+    def inputs(self) -> list[_OnnxPort]: ...
+    @property
+    def outputs(self) -> list[_OnnxPort]: ...
+    def each_weight(self, take: Callable[[str, str, list[int], Tensor | None], object]) -> None:
+        """Each initializer's name, type, shape and elements: of a sparse one, those it stores."""
+    def outline(self) -> tuple[list[tuple[str, bool]], list[_OutlineBlock]]:
+        """Each value's name and whether it is a weight, and the blocks, which index the values."""
+    def unsupported_operators(self) -> list[str]: ...
+    def to_svg(self) -> str: ...
+    def to_paddle(self, dialect: str) -> Model: ...
     def serialize(self) -> bytes: ...
     def save(self, path: _Path, external: bool = False) -> None:
         """Large tensors go to PATH.data if `external`, or if the model passes 2 GiB."""
+
+def is_onnx_path(path: _Path, /) -> bool:
+    """By the file's content, or by its name if it is missing or damaged."""
 
 def find_model_files(path: _Path, weights_path: _Path = "") -> ModelFiles: ...
 def save_files(contents: dict[str, bytes]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import sculler
 from sculler import Tensor, _core
 from sculler.cli._failures import Kind, stage
+from sculler.cli._models import check_weights_option
 from sculler.cli._terminal import dtype_name
 from sculler.framework._checkpoint import NAME_TABLE
 from sculler.framework._weights_info import WeightInfo, info_path, read_weights_info
@@ -36,7 +37,7 @@ class Contents:
     found: list[str]
     missing: list[str]
     parameters: list[Parameter]
-    model: _core.Model | None = None  # None for a checkpoint
+    model: _core.Model | _core.OnnxModel | None = None  # None for a checkpoint
     has_file_per_variable: bool = False
     pruned_keys: frozenset[str] = frozenset()  # those of the layer that its program does not use
     fault: Exception | None = None  # in a file that the rest could be read without
@@ -45,6 +46,9 @@ class Contents:
 def read_contents(path: str, weights: str = "") -> Contents:
     """`path` is a model's or a checkpoint's file, prefix or folder."""
     with stage(Kind.ARTIFACT):
+        check_weights_option(path, weights)
+        if _core.is_onnx_path(path):
+            return _read_onnx(path)
         if weights:
             return _read_model(path, weights)
         if prefix := _prefix_of_weights(path):
@@ -120,6 +124,18 @@ def _read_model(path: str, weights: str) -> Contents:
         parameter.other_name = info.pop(parameter.name, WeightInfo()).structured_name
     contents.pruned_keys = frozenset(filter(None, (x.structured_name for x in info.values())))
     return contents
+
+
+def _read_onnx(path: str) -> Contents:
+    model = _core.OnnxModel.load(path)
+    parameters = []
+
+    def add(name: str, dtype: str, shape: list[int], values: Tensor | None) -> None:
+        parameter = Parameter(name, dtype, shape) if values is None else _measured(name, values)
+        parameters.append(dataclasses.replace(parameter, dtype=dtype, shape=shape))
+
+    model.each_weight(add)
+    return Contents([path, *model.data_files], [], parameters, model)
 
 
 def _read_checkpoint(path: str) -> Contents:

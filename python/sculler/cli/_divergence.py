@@ -73,31 +73,58 @@ def _reachable(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]
     return reached
 
 
+def _read_outline(path: str) -> tuple[list[str], set[str], "list[_core._OutlineBlock]"]:
+    """The names of a model's values, those of its weights, and its blocks."""
+    if _core.is_onnx_path(path):
+        values, blocks = _core.OnnxModel.load(path).outline()
+        return (
+            [name for name, _ in values],
+            {name for name, is_weight in values if is_weight},
+            blocks,
+        )
+
+    def flat(slots: list[tuple[str, list[int]]]) -> list[int]:
+        return [index for _, ids in slots for index in ids]
+
+    model = _core.Model.load_program(path)
+    blocks = [
+        (
+            arguments,
+            [(op, flat(ins), flat(outs), inner, -1) for op, ins, outs, inner in ops],
+            results,
+        )
+        for arguments, ops, results in model.blocks()
+    ]
+    return [name for name, _, _ in model.variables()], set(model.weight_names), blocks
+
+
 class Trace:
     """The values of a run that depend on the inputs, in order, and what each was made from."""
 
-    def __init__(self, model: _core.Model) -> None:
+    def __init__(self, path: str, inputs: Iterable[str]) -> None:
         self.values: list[Value] = []
         self.sources: dict[str, set[str]] = collections.defaultdict(set)
-        self.weights = set(model.weight_names)
-        self._names = [name for name, _, _ in model.variables()]
-        self._blocks = model.blocks()
+        self._names, self.weights, self._blocks = _read_outline(path)
+        self._linked_functions: set[int] = set()
         self._link(0, set())
         users = collections.defaultdict(set)
         for name, sources in self.sources.items():
             for source in sources:
                 users[source].add(name)
-        self._varying = _reachable((name for name, _, _ in model.inputs), users)
+        self._varying = _reachable(inputs, users)
 
     def _named(self, ids: Iterable[int]) -> set[str]:
         return {self._names[index] for index in ids if index >= 0}
 
     def _link(self, block: int, conditions: set[str]) -> None:
-        for type, inputs, outputs, inner in self._blocks[block][1]:
-            read = self._named(index for _, ids in inputs for index in ids)
-            written = self._named(index for _, ids in outputs for index in ids) - self.weights
+        for type, inputs, outputs, inner, called in self._blocks[block][1]:
+            if called >= 0:
+                self._link_call(called, inputs, outputs, conditions)
+                continue
+            read = self._named(inputs)
+            written = self._named(outputs) - self.weights
             if type == "array_write_":
-                written |= self._named(index for _, ids in inputs[:1] for index in ids)
+                written |= self._named(inputs[:1])
             for child in inner:
                 arguments, _, results = self._blocks[child]
                 self._link(child, conditions | read)
@@ -105,6 +132,20 @@ class Trace:
                 read = read | self._named(results)
             for name in written:
                 self.sources[name] |= read | conditions
+
+    def _link_call(
+        self, block: int, inputs: list[int], outputs: list[int], conditions: set[str]
+    ) -> None:
+        """The calls of a function share the names of its values."""
+        arguments, _, results = self._blocks[block]
+        for target, source in zip(arguments, inputs, strict=False):
+            self.sources[self._names[target]] |= self._named([source])
+        for target, source in zip(outputs, results, strict=False):
+            for name in self._named([target]):
+                self.sources[name] |= {self._names[source], *conditions}
+        if block not in self._linked_functions:
+            self._linked_functions.add(block)
+            self._link(block, set())
 
     def observe(self, op: str, name: str, tensor: Tensor) -> None:
         """The predictor's observer."""

@@ -12,7 +12,7 @@ from sculler.cli._failures import Failure, Kind, stage
 from sculler.cli._terminal import dtype_name
 from sculler.utils._foreign_files import SNIFFED_BYTES, explain_mismatch
 
-MODEL_HELP = "a program file, a prefix or a folder"
+MODEL_HELP = "an ONNX file, or a Paddle program's file, prefix or folder"
 
 _IMAGE_SIZE = 224
 _OTHER_SIZE = 32
@@ -57,8 +57,15 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, can_make_up: bool) -
     parser.add_argument("--threads", type=at_least(1), default=0, metavar="N", help="at most N")
 
 
+def check_weights_option(path: str, weights: str) -> None:
+    """`--weights` is for Paddle's models."""
+    if weights and _core.is_onnx_path(path):
+        raise Failure(Kind.PATH, f"{path}: an ONNX model finds its own weights; drop --weights")
+
+
 def load_predictor(path: str, weights: str, threads: int) -> _core.Predictor:
     """Operators that Sculler lacks are a failure to import."""
+    check_weights_option(path, weights)
     with stage(Kind.IMPORT):
         return _core.Predictor.load(path, weights, threads)
 

@@ -93,7 +93,7 @@ def _order(wanted: list, given: list) -> list[int]:
 def _trace(
     path: str, predictor: _core.Predictor, inputs: list[Tensor]
 ) -> tuple[Trace, list[Value]]:
-    trace = Trace(_core.Model.load_program(path))
+    trace = Trace(path, (name for name, _, _ in predictor.inputs))
     results = _models.run(predictor, inputs, trace.observe)
     names = [name for name, _, _ in predictor.outputs]
     return trace, [Value("output", n, array_of(x)) for n, x in zip(names, results, strict=True)]

@@ -1,4 +1,4 @@
-"""`sculler convert`: write a model in another dialect or layout, or as ONNX."""
+"""`sculler convert`: write a model in another format, dialect or layout."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import pathlib
 
 from sculler import _core
 from sculler.cli._failures import Failure, Kind, stage
-from sculler.cli._models import MODEL_HELP
+from sculler.cli._models import MODEL_HELP, check_weights_option
 from sculler.cli._terminal import show
 from sculler.framework import _weights_info
 
@@ -17,6 +17,7 @@ _FORMATS = {
     "combined": ("ProgramDesc", "folder"),
     "per-variable": ("ProgramDesc", "per-variable"),
 }
+_AnyModel = _core.Model | _core.OnnxModel
 _USUAL_OPSET = 17
 _FOREIGN_SUFFIXES = (".nb", ".pt", ".pth", ".pb", ".tflite", ".safetensors", ".pdparams")
 
@@ -51,17 +52,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Write all the files, or none."""
-    source = _core.find_model_files(arguments.source, arguments.weights)
-    model = _core.Model.load(arguments.source, arguments.weights)
+    model, source, source_weights = _load(arguments.source, arguments.weights)
     if arguments.target.endswith(".onnx"):
         return _write_onnx(arguments, model)
     if arguments.opset is not None:
         raise Failure(Kind.PATH, f"{arguments.target}: --opset is for an OUT that ends in .onnx")
-    info = _weights_info.read_weights_info(_weights_info.info_path(source.program))
+    info = {}
+    if isinstance(model, _core.Model):
+        info = _weights_info.read_weights_info(_weights_info.info_path(source))
     format, path = _destination(arguments, model)
     dialect, layout = _FORMATS[format]
     with stage(Kind.EXPORT):
-        if dialect != model.dialect:
+        if isinstance(model, _core.OnnxModel):
+            model = model.to_paddle(dialect)
+        elif dialect != model.dialect:
             frozen = [name for name, each in (info or {}).items() if each.stop_gradient]
             model = _core.convert_model(model, dialect, frozen)
         files = model.files_to_save(path, layout)
@@ -74,30 +78,45 @@ def main(arguments: argparse.Namespace) -> int:
             raise ValueError("a weight has the name of the program's file")
     if info and layout == "prefix":
         contents[_weights_info.info_path(files.program)] = _weights_info.encode_weights_info(info)
-        if os.path.abspath(path) == os.path.abspath(os.path.splitext(source.program)[0]):
+        if os.path.abspath(path) == os.path.abspath(os.path.splitext(source)[0]):
             del contents[_weights_info.info_path(files.program)]  # it is there, and as good
 
     changed = {file: data for file, data in contents.items() if not _holds(file, data)}
-    _check_overwriting(changed, source, files, arguments.force)
+    _check_overwriting(changed, source, source_weights, files, arguments.force)
     _core.save_files(changed)
     show(f"Wrote {files.program} ({dialect}), with {len(model.weight_names)} weights.")
     return 0
 
 
-def _write_onnx(arguments: argparse.Namespace, model: _core.Model) -> int:
+def _load(path: str, weights: str) -> tuple[_AnyModel, str, list[str]]:
+    """The model, the file of its program, and those of its weights."""
+    check_weights_option(path, weights)
+    if _core.is_onnx_path(path):
+        model = _core.OnnxModel.load(path)
+        return model, path, model.data_files
+    files = _core.find_model_files(path, weights)
+    return _core.Model.load(path, weights), files.program, files.weights
+
+
+def _write_onnx(arguments: argparse.Namespace, model: _AnyModel) -> int:
     path, opset = arguments.target, arguments.opset
     if arguments.format is not None:
         raise Failure(Kind.PATH, f"{path}: its name contradicts --format {arguments.format}")
     if os.path.exists(path) and not arguments.force:
         raise Failure(Kind.PATH, f"{path}: it exists; --force replaces it")
-    with stage(Kind.EXPORT):
-        converted, opset = _core.convert_to_onnx(model, opset or _USUAL_OPSET, opset is None)
+    if isinstance(model, _core.OnnxModel):
+        converted, opset = model, model.opsets.get("ai.onnx")
+        if arguments.opset not in (None, opset):
+            raise Failure(Kind.PATH, f"{model.origin}: --opset cannot change its opset, {opset}")
+    else:
+        with stage(Kind.EXPORT):
+            converted, opset = _core.convert_to_onnx(model, opset or _USUAL_OPSET, opset is None)
     converted.save(path)
     show(f"Wrote {path} (ONNX, opset {opset}).")
     return 0
 
 
-def _destination(arguments: argparse.Namespace, model: _core.Model) -> tuple[str, str]:
+def _destination(arguments: argparse.Namespace, model: _AnyModel) -> tuple[str, str]:
     """The format, and the prefix or folder."""
     path, format = arguments.target, arguments.format
     stem, suffix = os.path.splitext(path)
@@ -112,7 +131,8 @@ def _destination(arguments: argparse.Namespace, model: _core.Model) -> tuple[str
         )
     if named and format not in (None, *named):
         raise Failure(Kind.PATH, f"{arguments.target}: its name contradicts --format {format}")
-    format = format or next(iter(named), "json" if model.dialect == "PIR" else "pdmodel")
+    is_desc = isinstance(model, _core.Model) and model.dialect == "ProgramDesc"
+    format = format or next(iter(named), "pdmodel" if is_desc else "json")
     is_folder = not named and (os.path.isdir(path) or path.endswith(os.sep))
     if is_folder and _FORMATS[format][1] == "prefix":
         path = os.path.join(path, "inference")
@@ -125,19 +145,21 @@ def _holds(file: str, data: bytes) -> bool:
 
 
 def _check_overwriting(
-    changed: dict[str, bytes], source: _core.ModelFiles, target: _core.ModelFiles, force: bool
+    changed: dict[str, bytes],
+    source: str,
+    source_weights: list[str],
+    target: _core.ModelFiles,
+    force: bool,
 ) -> None:
     replaced = {os.path.realpath(file): file for file in changed if os.path.exists(file)}
-    if os.path.realpath(source.program) not in replaced:
-        for file in filter(None, map(replaced.get, map(os.path.realpath, source.weights))):
-            raise Failure(
-                Kind.PATH, f"{file}: {source.program} needs it as it is; choose another OUT"
-            )
+    if os.path.realpath(source) not in replaced:
+        for file in filter(None, map(replaced.get, map(os.path.realpath, source_weights))):
+            raise Failure(Kind.PATH, f"{file}: {source} needs it as it is; choose another OUT")
     if replaced and not force:
         raise Failure(Kind.PATH, f"{next(iter(replaced.values()))}: it exists; --force replaces it")
     # The two dialects of a prefix share their weights, and the JSON is read first.
     prefix = os.path.splitext(target.program)[0]
     for other in {f"{prefix}.json", f"{prefix}.pdmodel"} - {target.program}:
-        is_source = os.path.realpath(other) == os.path.realpath(source.program)
+        is_source = os.path.realpath(other) == os.path.realpath(source)
         if os.path.isfile(other) and not is_source and any(f in changed for f in target.weights):
             raise Failure(Kind.PATH, f"{other}: the new weights are not its own; remove it first")

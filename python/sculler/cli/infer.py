@@ -58,7 +58,10 @@ def main(arguments: argparse.Namespace) -> int:
 def _config(predictor: _core.Predictor, arguments: argparse.Namespace) -> Config:
     path, has_image = arguments.config, arguments.image is not None
     if path is None and has_image:
-        path = find_config(_core.find_model_files(arguments.model, arguments.weights).program)
+        program = arguments.model
+        if not _core.is_onnx_path(program):
+            program = _core.find_model_files(program, arguments.weights).program
+        path = find_config(program)
     config = Config()
     if path is not None:
         port = _images.image_port(predictor)

@@ -1,6 +1,7 @@
 """`sculler inspect`: a read-only report on a model or a checkpoint."""
 
 import argparse
+import collections
 import dataclasses
 import json
 import math
@@ -62,7 +63,10 @@ def _make_report(contents: Contents) -> dict[str, Any]:
         "format": "checkpoint",
         "files": {"found": contents.found, "missing": contents.missing},
     }
-    if (model := contents.model) is not None:
+    model = contents.model
+    if isinstance(model, _core.OnnxModel):
+        report |= _onnx_report(model)
+    elif model is not None:
         unsupported = model.unsupported_operators()
         report |= {
             "kind": "model",
@@ -78,6 +82,23 @@ def _make_report(contents: Contents) -> dict[str, Any]:
     return report | {
         "parameters": list(map(dataclasses.asdict, contents.parameters)),
         "element_count": sum(math.prod(shape) for shape in shapes if -1 not in shape),
+    }
+
+
+def _onnx_report(model: _core.OnnxModel) -> dict[str, Any]:
+    _, blocks = model.outline()
+    counts = collections.Counter(op for _, operations, _ in blocks for op, *_ in operations)
+    fields = ("name", "dtype", "shape", "size_names")
+    return {
+        "kind": "model",
+        "format": "ONNX",
+        "version": model.ir_version,
+        "opsets": model.opsets,
+        "producer": " ".join(model.producer).strip(),
+        "inputs": [dict(zip(fields, port, strict=True)) for port in model.inputs],
+        "outputs": [dict(zip(fields, port, strict=True)) for port in model.outputs],
+        "ops": dict(sorted(counts.items())),
+        "unsupported_ops": model.unsupported_operators(),
     }
 
 
@@ -146,9 +167,7 @@ def _show_report(report: dict[str, Any]) -> None:
     show_table("Files", rows)
     for title in ("Inputs", "Outputs"):
         ports = report.get(title.lower(), [])
-        show_table(
-            title, [(port["name"], type_text(port["dtype"], port["shape"])) for port in ports]
-        )
+        show_table(title, [(port["name"], _port_text(port)) for port in ports])
     counts, unsupported = report.get("ops", {}), set(report.get("unsupported_ops", []))
     show_table(
         f"Ops: {sum(counts.values())} of {len(counts)} types, {len(unsupported)} unsupported",
@@ -163,10 +182,21 @@ def _show_report(report: dict[str, Any]) -> None:
         _show_differences(report["against"])
 
 
+def _port_text(port: dict[str, Any]) -> str:
+    if not any(port.get("size_names", [])):
+        return type_text(port["dtype"], port["shape"])
+    sizes = zip(port["size_names"], port["shape"], strict=True)
+    return f"{port['dtype']}[{', '.join(name or str(size) for name, size in sizes)}]"
+
+
 def _format_text(report: dict[str, Any]) -> str:
     if report["kind"] == "checkpoint":
         return "checkpoint"
     version = report["version"]
+    if report["format"] == "ONNX":
+        opsets = "".join(f", {domain} {number}" for domain, number in report["opsets"].items())
+        producer = f", from {report['producer']}" if report["producer"] else ""
+        return f"ONNX version {version}{opsets}{producer}"
     if report["format"] == "PIR":
         return f"PIR version {version}"
     release = f" from Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}"

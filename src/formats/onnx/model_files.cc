@@ -53,6 +53,18 @@ void check_data_survives(const Model& model, const std::string& path,
 
 bool starts_like_model(std::string_view start) { return starts_like_onnx(start); }
 
+bool is_model_path(const std::string& path) {
+  check_path(path);
+  const bool has_name = path.ends_with(".onnx");
+  if (!is_file(path)) {
+    return has_name && !is_folder(path) && !is_file(path + ".json") && !is_file(path + ".pdmodel");
+  }
+  const Source source = Source::open(path);
+  const std::string_view start = source.start();
+  return starts_like_model(start) ||
+         (has_name && !starts_like_json(start) && !starts_like_program_desc(start));
+}
+
 Model parse_model(const Bytes& bytes, std::string_view origin, const std::string& folder) {
   return parse(bytes, origin, ExternalData(folder));
 }
