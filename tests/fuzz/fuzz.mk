@@ -6,7 +6,9 @@ FUZZ_CXX ?= clang++
 FUZZ := build/fuzz
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.cc)))
 FUZZ_SOURCES := $(addprefix src/ir/,lexer.cc parser.cc printer.cc verifier.cc) \
-	$(addprefix src/formats/,files.cc foreign_files.cc json.cc protobuf.cc) \
+	$(addprefix src/formats/,files.cc foreign_files.cc json.cc outline.cc protobuf.cc) \
+	$(addprefix src/formats/onnx/,elements.cc model.cc model_files.cc outline.cc reader.cc \
+		tensor_data.cc validation.cc writer.cc import/runner.cc import/script.cc) \
 	$(addprefix src/formats/paddle/,dialects.cc pir_reader.cc pir_writer.cc model_files.cc \
 		program_desc_reader.cc program_desc_writer.cc tensor_record.cc svg.cc \
 		import/runner.cc import/script.cc)
@@ -19,8 +21,9 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 
 fuzz-%: $(FUZZ)/bin/% $(FUZZ)/seeds/.made
 	@mkdir -p $(FUZZ)/corpus/$*
-	$< $(FUZZ)/corpus/$* $(wildcard tests/fuzz/$*/) $(FUZZ)/seeds/$* -verbosity=0 -timeout=10 \
-		-max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_prefix=$(FUZZ)/$*-
+	$< $(FUZZ)/corpus/$* $(wildcard tests/fuzz/$*/) $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
+		-timeout=10 -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 \
+		-artifact_prefix=$(FUZZ)/$*-
 
 $(FUZZ)/seeds/.made: tests/model_files.py | install
 	mkdir -p $(FUZZ_TARGETS:%=$(@D)/%)
