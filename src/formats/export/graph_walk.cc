@@ -11,7 +11,7 @@ using ir::Node;
 using ir::Var;
 
 // What is written into an input, or into a tensor that has no name or reader, is lost.
-bool is_updated(const ir::Captured& captured, size_t index, const Source& source) {
+bool is_updated(const ir::Captured& captured, size_t index, const ParameterSource& source) {
   const bool is_read = !captured.graph->body.parameters()[index]->uses().empty();
   return source.value.defined() && captured.inputs[index].new_value != ir::Captured::kNone &&
          (is_read || !source.name.empty());
@@ -48,13 +48,13 @@ TensorList LoopState::values(const TensorList& state) const {
 
 GraphWalk::Ends GraphWalk::write_graph(const ir::Captured& captured, const Interface& interface,
                                        const std::string& target) {
-  const std::vector<Source>& sources = interface.sources;
+  const std::vector<ParameterSource>& sources = interface.sources;
   const ir::Block& body = captured.graph->body;
   require(std::cmp_equal(sources.size(), body.parameters().size()) &&
               interface.outputs.size() == captured.outputs.size(),
           "the graph needs {} sources and {} output names", body.parameters().size(),
           captured.outputs.size());
-  for (const Source& source : sources) {
+  for (const ParameterSource& source : sources) {
     require(source.name.empty() || claim_name(source.name), "two inputs or weights are called {}",
             source.name);
   }
@@ -80,7 +80,7 @@ GraphWalk::Ends GraphWalk::write_graph(const ir::Captured& captured, const Inter
   return ends;
 }
 
-void GraphWalk::bind_parameter(const Var* var, const Source& source, bool is_updated) {
+void GraphWalk::bind_parameter(const Var* var, const ParameterSource& source, bool is_updated) {
   if (source.value.defined()) {
     if (var->uses().empty() && !is_updated) return;
     const bool is_constant = source.name.empty() && !is_updated;

@@ -39,7 +39,7 @@ class GraphWalk {
 
  protected:
   struct Update {
-    const Source* source;
+    const ParameterSource* source;
     Tensor weight;
     Tensor value;
   };
@@ -56,9 +56,9 @@ class GraphWalk {
                    const std::string& target);
 
   virtual OpWriter& writer() = 0;
-  virtual Tensor add_input(const Source& source, const Spec& spec) = 0;
+  virtual Tensor add_input(const ParameterSource& source, const Spec& spec) = 0;
   // The source has no name if it is a constant that the graph writes into.
-  virtual Tensor add_weight(const Source& source) = 0;
+  virtual Tensor add_weight(const ParameterSource& source) = 0;
   virtual Tensor add_constant(const Tensor& data) { return writer().constant(data); }
   virtual TensorList write_if(const ir::Node& node) = 0;
   virtual TensorList write_loop(const ir::Node& node) = 0;
@@ -73,7 +73,7 @@ class GraphWalk {
   bool claim_name(const std::string& name) { return names_.insert(name).second; }
 
  private:
-  void bind_parameter(const ir::Var* var, const Source& source, bool is_updated);
+  void bind_parameter(const ir::Var* var, const ParameterSource& source, bool is_updated);
   void define(const ir::Var* var, const Tensor& value);
   TensorList write_nodes(const ir::Block& block);
   void note_failure(const ir::Node& node, const Error& error);

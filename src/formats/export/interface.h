@@ -10,7 +10,7 @@ namespace sculler::formats {
 
 // What one parameter of the graph is in the model: an input if it has only a name, a weight if it
 // has a value too, and a constant if it has only a value. With neither, nothing may use it.
-struct Source {
+struct ParameterSource {
   std::string name = {};
   Tensor value = {};
   bool is_parameter = false;
@@ -18,8 +18,8 @@ struct Source {
 };
 
 struct Interface {
-  std::vector<Source> sources;      // by parameter
-  std::vector<std::string> inputs;  // in the order in which they are fed
+  std::vector<ParameterSource> sources;  // by parameter
+  std::vector<std::string> inputs;       // in the order in which they are fed
   // For the capture's outputs, which must be no views.
   std::vector<std::string> outputs;
   // Large constants become weights whose names start with this.

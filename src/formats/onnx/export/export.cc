@@ -65,11 +65,11 @@ class Exporter final : GraphWalk {
  private:
   OpWriter& writer() override { return writer_; }
 
-  Tensor add_input(const Source& source, const Spec& spec) override {
+  Tensor add_input(const ParameterSource& source, const Spec& spec) override {
     return inputs_[source.name] = writer_.named(source.name, spec);
   }
 
-  Tensor add_weight(const Source& source) override {
+  Tensor add_weight(const ParameterSource& source) override {
     return writer_.named(source.name, Spec::of(source.value), source.value);
   }
 

@@ -43,7 +43,7 @@ class Exporter final : GraphWalk {
   OpWriter& writer() override { return writer_; }
   Program& program() { return writer_.program(); }
 
-  Tensor add_input(const Source& source, const Spec& spec) override {
+  Tensor add_input(const ParameterSource& source, const Spec& spec) override {
     const VariableId id = writer_.declare(spec);
     program().variables[id].name = source.name;
     program().variables[id].stop_gradient |= source.stop_gradient;
@@ -51,7 +51,7 @@ class Exporter final : GraphWalk {
     return writer_.tensor_for(id, spec);
   }
 
-  Tensor add_weight(const Source& source) override {
+  Tensor add_weight(const ParameterSource& source) override {
     std::string name = source.name;
     while (name.empty()) {
       name = format("{}{}", constant_prefix_, constant_count_++);
