@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/structure.h"
+#include "rewrite/dialect.h"
 #include "rewrite/evaluate.h"
 
 namespace sculler::rewrite {
@@ -64,8 +65,11 @@ Term default_of(const Parameter& parameter, const Value& value, Place place) {
 
 class Checker {
  public:
-  Checker(std::string_view text, const Defines& defines, const RuleCallbacks& callbacks)
-      : text_(text), defines_(defines), callbacks_(callbacks) {}
+  Checker(std::string_view text, const Defines& defines, const RuleCallbacks& callbacks,
+          const Dialect* dialect)
+      : text_(text), defines_(defines), callbacks_(callbacks) {
+    rule_.dialect = dialect;
+  }
 
   // The first statement is the `rule`.
   Rule run(std::span<const Statement> statements) {
@@ -155,12 +159,18 @@ class Checker {
            "{} names are too many for {} results", statement.names.size(), count);
   }
 
+  const Op* op_of(const Term& call) const {
+    const std::string_view name = op_name_of(call);
+    return rule_.dialect != nullptr ? rule_.dialect->find_op(name) : ir::find_op(name);
+  }
+
   // Gives the call a term for each of its op's parameters.
   void resolve_op(Term& call) const {
-    const Op* op = ir::find_op(op_name_of(call));
+    const Op* op = op_of(call);
     expect(op != nullptr, call.place, "there is no op {}", call.name);
-    expect(!ir::is_structural(*op) && op->effect == Effect::kNone, call.place,
-           "{} cannot be used, since it has an effect or gives the graph its structure", call.name);
+    expect(rule_.dialect != nullptr || (!ir::is_structural(*op) && op->effect == Effect::kNone),
+           call.place, "{} cannot be used, since it has an effect or gives the graph its structure",
+           call.name);
     const std::vector<Parameter>& parameters = op->signature.parameters;
     std::vector<std::optional<Term>> given(parameters.size());
     for (size_t i = 0; i < call.terms.size(); ++i) {
@@ -184,7 +194,8 @@ class Checker {
     }
     call.form = Form::kOp;
     call.op = op;
-    call.is_commutative = is_commutative(*op);
+    call.is_commutative =
+        rule_.dialect != nullptr ? rule_.dialect->is_commutative(*op) : is_commutative(*op);
   }
 
   void expect_argument(const Term& term, Kind kind, const Parameter& parameter) const {
@@ -439,7 +450,8 @@ class Checker {
     std::vector<Kind> kinds;
     kinds.reserve(call.terms.size());
     for (Term& item : call.terms) kinds.push_back(check(item));
-    call.function = find_function(call.name);
+    if (rule_.dialect != nullptr) call.function = rule_.dialect->find_function(call.name);
+    if (call.function.empty()) call.function = find_function(call.name);
     const bool has_keyword = !std::ranges::all_of(call.terms, &std::string::empty, &Term::keyword);
     for (const Function& function : call.function) {
       if (has_keyword || !function.takes(kinds)) continue;
@@ -449,7 +461,7 @@ class Checker {
                  ? Kind::kAny
                  : function.result;
     }
-    const bool is_op = ir::find_op(op_name_of(call)) != nullptr;
+    const bool is_op = op_of(call) != nullptr;
     expect(call.function.empty() || (is_op && std::ranges::count(kinds, Kind::kTensor) > 0),
            call.place, "{} cannot take {}", call.name, kinds);
     expect(is_op, call.place, "there is no op or function {}", call.name);
@@ -475,14 +487,8 @@ class Checker {
   bool is_in_fused_ = false;
 };
 
-}  // namespace
-
-int Rule::slot_of(std::string_view text) const {
-  const auto found = std::ranges::find(names, text, &Name::text);
-  return found != names.end() ? static_cast<int>(found - names.begin()) : -1;
-}
-
-std::vector<Rule> compile_rules(std::string_view text, const RuleCallbacks& callbacks) {
+std::vector<Rule> compile(std::string_view text, const RuleCallbacks& callbacks,
+                          const Dialect* dialect) {
   const std::vector<Statement> statements = parse(text);
   const auto is_heading = [](const Statement& s) { return s.form <= Statement::Form::kRule; };
   Defines defines;
@@ -498,9 +504,24 @@ std::vector<Rule> compile_rules(std::string_view text, const RuleCallbacks& call
       fail_at(text, name.place, format("{} is defined twice", name.name));
     if (!is_rule) continue;
     next = std::find_if(next, statements.end(), is_heading);
-    rules.push_back(Checker(text, defines, callbacks).run({first, next}));
+    rules.push_back(Checker(text, defines, callbacks, dialect).run({first, next}));
   }
   return rules;
+}
+
+}  // namespace
+
+int Rule::slot_of(std::string_view text) const {
+  const auto found = std::ranges::find(names, text, &Name::text);
+  return found != names.end() ? static_cast<int>(found - names.begin()) : -1;
+}
+
+std::vector<Rule> compile_rules(std::string_view text, const RuleCallbacks& callbacks) {
+  return compile(text, callbacks, nullptr);
+}
+
+std::vector<Rule> compile_rules(std::string_view text, const Dialect& dialect) {
+  return compile(text, {}, &dialect);
 }
 
 }  // namespace sculler::rewrite

@@ -8,6 +8,7 @@
 #include "ir/interpreter.h"
 #include "ir/structure.h"
 #include "ir/symbols.h"
+#include "rewrite/dialect.h"
 #include "rewrite/edit.h"
 #include "rewrite/match.h"
 #include "sculler/grad_mode.h"
@@ -69,6 +70,7 @@ class Driver {
   const Rule* visit(Node& node) {
     if (node.block() == nullptr || !node.is_used()) return nullptr;
     for (const Rule* rule : rules_.at(&node.op())) {
+      if (rule->dialect != nullptr && !rule->dialect->allows(*rule)) continue;
       try {
         if (find_match(*rule, node, match_, [&] { return choose_place(*rule, node); }) &&
             rewrite(*rule, node.location))
@@ -164,9 +166,10 @@ class Driver {
       Var* old = match_.var(slot);
       if (old == nullptr || !rule.names[slot].is_output || old->uses().empty()) continue;
       Var* const* made = std::get_if<Var*>(&bindings[slot]);
-      require(made != nullptr && (*made)->type == old->type, "it replaces {}, which is {}, by {}",
-              rule.names[slot].text, old->type,
+      require(made != nullptr && (rule.dialect != nullptr || (*made)->type == old->type),
+              "it replaces {}, which is {}, by {}", rule.names[slot].text, old->type,
               made != nullptr ? to_string((*made)->type) : "none");
+      if (rule.dialect != nullptr) rule.dialect->note_replacement(old, *made);
       all.emplace_back(old, *made);
     }
     return all;
@@ -198,17 +201,17 @@ class Driver {
       if (rules_.contains(&node->op())) queue_.push_front(node);
       doubtful.push_back(node);
     }
-    erase_unused(std::move(doubtful));
+    erase_unused(rule, std::move(doubtful));
     return true;
   }
 
   // At once, since a dead user would keep other patterns from matching.
-  void erase_unused(std::vector<Node*> doubtful) {
+  void erase_unused(const Rule& rule, std::vector<Node*> doubtful) {
     while (!doubtful.empty()) {
       Node* node = doubtful.back();
       doubtful.pop_back();
       if (node->block() == nullptr || node->is_used() || node->has_effect() ||
-          node->defines_sizes())
+          (rule.dialect == nullptr && node->defines_sizes()))
         continue;
       for (int slot = 0; slot < node->operands().size(); ++slot) {
         const Var* operand = node->operand(slot);
@@ -243,18 +246,30 @@ bool rewrite_block(ir::Block& block, const RulesByOp& rules, const RuleObserver&
   return changed;
 }
 
+void add_by_op(std::span<const Rule> rules, RulesByOp& by_op) {
+  for (const Rule& rule : rules) {
+    for (const Op* op : rule.anchors) by_op[op].push_back(&rule);
+  }
+}
+
+bool rewrite_graph(ir::Block& block, const RulesByOp& rules, const RuleObserver& observer) {
+  const Tracing paused(nullptr);
+  const NoGrad no_grad;
+  return !rules.empty() && rewrite_block(block, rules, observer);
+}
+
 }  // namespace
 
 bool apply_rules(ir::Block& block, std::span<const RuleSet> rules, const RuleObserver& observer) {
   RulesByOp by_op;
-  for (const RuleSet& set : rules) {
-    for (const Rule& rule : set.definition().rules) {
-      for (const Op* op : rule.anchors) by_op[op].push_back(&rule);
-    }
-  }
-  const Tracing paused(nullptr);
-  const NoGrad no_grad;
-  return !by_op.empty() && rewrite_block(block, by_op, observer);
+  for (const RuleSet& set : rules) add_by_op(set.definition().rules, by_op);
+  return rewrite_graph(block, by_op, observer);
+}
+
+bool apply_rules(ir::Block& block, std::span<const Rule> rules, const RuleObserver& observer) {
+  RulesByOp by_op;
+  add_by_op(rules, by_op);
+  return rewrite_graph(block, by_op, observer);
 }
 
 }  // namespace sculler::rewrite

@@ -4,6 +4,7 @@
 
 #include "ir/structure.h"
 #include "ops/dispatch.h"
+#include "rewrite/dialect.h"
 #include "rewrite/edit.h"
 
 namespace sculler::rewrite {
@@ -129,7 +130,8 @@ class Evaluator {
 
   // Empty if they are unknown.
   Data results(const Term& term) const {
-    if (term.form == Form::kOp) return call_op(term);
+    if (term.form == Form::kOp)
+      return rule_->dialect != nullptr ? emit_in_dialect(term) : call_op(term);
     return term.form == Form::kFused ? fuse(term) : Data{value(term)};
   }
 
@@ -183,6 +185,26 @@ class Evaluator {
     for (const Tensor& result : call(*term.op, arguments))
       all.push_back(result.defined() ? Datum(builder_->var_for(result)) : None());
     return all;
+  }
+
+  Data emit_in_dialect(const Term& term) const {
+    std::vector<ir::Argument> arguments;
+    for (size_t i = 0; i < term.terms.size(); ++i) {
+      const Parameter& parameter = term.op->signature.parameters[i];
+      const Datum datum = value(term.terms[i]);
+      if (is_unknown(datum)) return {};
+      if (const auto* vars = std::get_if<ir::Vars>(&datum)) {
+        arguments.emplace_back(*vars);
+      } else if (parameter.holds_tensors()) {
+        arguments.emplace_back(kind_of(datum) == Kind::kNone ? nullptr : std::get<ir::Var*>(datum));
+      } else if (const std::optional<Value> attribute = to_attribute(datum, parameter.type)) {
+        arguments.emplace_back(ir::Attribute(*attribute));
+      } else {
+        return {};
+      }
+    }
+    ir::Var* result = rule_->dialect->emit(*term.op, arguments, before_, builder_->location);
+    return result != nullptr ? Data{result} : Data();
   }
 
   Data fuse(const Term& term) const {

@@ -13,6 +13,7 @@ using In = std::span<const Datum>;
 constexpr int64_t kMaxListLength = 1024;
 
 ir::Type type(const Datum& tensor) { return std::get<ir::Var*>(tensor)->type; }
+bool has_shape(const Datum& tensor) { return type(tensor).kind() != ir::Type::Kind::kOpaque; }
 Dim size(const Datum& datum) { return std::get<Dim>(datum); }
 const Dims& list(const Datum& datum) { return std::get<Dims>(datum); }
 double real(const Datum& datum) { return as_float(datum).value_or(NAN); }
@@ -104,6 +105,7 @@ Datum inverse(In in) {
 
 // As a reduction reads them: counted from the front, sorted, and all if there is none.
 Datum reduced_axes(In in) {
+  if (!has_shape(in[0])) return Unknown();
   Datum all = range(0, type(in[0]).rank());
   if (list(in[1]).empty()) return all;
   Datum axes = picked(list(all), list(in[1]));
@@ -121,9 +123,13 @@ std::vector<Function> make_functions() {
   std::vector<Function> all;
   const auto add = [&](std::string_view name, std::initializer_list<Kind> parameters, Kind result,
                        Datum (*run)(In)) { all.push_back({name, parameters, result, run}); };
-  add("rank", {kTensor}, kInt, [](In in) -> Datum { return Dim(type(in[0]).rank()); });
-  add("shape", {kTensor}, kInts, [](In in) -> Datum { return type(in[0]).shape(); });
-  add("numel", {kTensor}, kInt, [](In in) -> Datum { return numel(type(in[0]).shape()); });
+  add("rank", {kTensor}, kInt,
+      [](In in) -> Datum { return has_shape(in[0]) ? Datum(Dim(type(in[0]).rank())) : Unknown(); });
+  add("shape", {kTensor}, kInts,
+      [](In in) -> Datum { return has_shape(in[0]) ? Datum(type(in[0]).shape()) : Unknown(); });
+  add("numel", {kTensor}, kInt, [](In in) -> Datum {
+    return has_shape(in[0]) ? Datum(numel(type(in[0]).shape())) : Unknown();
+  });
   add("dtype", {kTensor}, kDType, [](In in) -> Datum { return type(in[0]).dtype(); });
   add("same_type", {kTensor, kTensor}, kBool,
       [](In in) -> Datum { return type(in[0]) == type(in[1]); });

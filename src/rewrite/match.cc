@@ -216,7 +216,7 @@ class Matcher {
     };
     return std::ranges::all_of(match_.nodes, [&](const Node* node) {
       return (rule_.shares_all || std::ranges::all_of(node->results(), stays_inside)) &&
-             !node->defines_sizes();
+             (rule_.dialect != nullptr || !node->defines_sizes());
     });
   }
 

@@ -8,6 +8,8 @@
 
 namespace sculler::rewrite {
 
+class Dialect;
+
 // `match a, b = pattern`, and the same for `let` and `emit`. A slot of -1 is `_`, and a `where`
 // has no slots.
 struct Assignment {
@@ -35,6 +37,7 @@ struct Rule {
   std::string name;
   std::vector<Name> names;  // by slot
   bool shares_all = false;
+  const Dialect* dialect = nullptr;  // null for the op table
 
   std::vector<Assignment> source;
   std::vector<Root> roots;
