@@ -6,7 +6,7 @@ if(SCULLER_PYTHON OR SCULLER_TESTS)
 endif()
 
 list(FILTER sources EXCLUDE REGEX
-     "/src/(optim/|formats/(paddle/|onnx/)?export/|(ops|backends/cpu)/optimizer\\.cc$)")
+     "/src/(optim/|formats/(paddle/|onnx/)?export/|formats/onnx/slim/|(ops|backends/cpu)/optimizer\\.cc$)")
 set_property(TARGET sculler PROPERTY SOURCES ${sources} ${op_api_sources})
 
 set(exported_names "${CMAKE_CURRENT_LIST_DIR}/inference_only.map")

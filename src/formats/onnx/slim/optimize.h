@@ -27,7 +27,7 @@ struct Options {
 
 // OnnxSlim's five: constant_folding, graph_fusion and so on.
 const std::vector<std::string>& optimization_names();
-// OnnxSlim's, such as FusionConvBN, and then Sculler's own.
+// Sorted. They include all of OnnxSlim's, such as FusionConvBN.
 const std::vector<std::string>& pattern_names();
 
 // An equivalent model with the same opsets, fed inputs and outputs. Initializers count as constants
