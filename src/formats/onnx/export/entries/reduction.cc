@@ -12,7 +12,7 @@ using In = const Tensor&;
 // opset.
 template <int64_t kOpset>
 Tensor write_reduction(NodeWriter& w, In given, const Ints& axis, bool keepdim) {
-  const Tensor x = as_dtype(given, w.spec().dtype);
+  Tensor x = as_dtype(given, w.spec().dtype);
   if (x.rank() == 0) return x;
   NodeDraft op = w.op({x});
   return op.integers_until(kOpset, "axes", normalize_axes(axis, x.rank()))
