@@ -33,6 +33,23 @@ void* allocate_small(size_t bytes) {
   return aligned;
 }
 
+// Workers all take their scratch memory at the start of a kernel. One that slept on the lock would
+// wake long after it was free, and hold up the others.
+class SpinningMutex {
+ public:
+  void lock() {
+    constexpr int kAttempts = 4096;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      if (mutex_.try_lock()) return;
+    }
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+};
+
 // Best fit with coalescing, inside huge-page segments. Freed neighbours merge, so memory serves
 // any later size and changing shapes cannot grow the process, as per-size free lists would.
 class HostAllocator final : public Allocator {
@@ -93,7 +110,7 @@ class HostAllocator final : public Allocator {
     return stats_;
   }
 
-  std::mutex& mutex() { return mutex_; }
+  SpinningMutex& mutex() { return mutex_; }
 
  private:
   void list(char* start, size_t size) {
@@ -164,7 +181,7 @@ class HostAllocator final : public Allocator {
     return chosen ? *chosen * kMebibyte : memory_limit_ / 4;
   }
 
-  std::mutex mutex_;
+  SpinningMutex mutex_;
   std::map<char*, size_t> segments_;
   std::map<char*, size_t> free_by_address_;
   std::set<std::pair<size_t, char*>> free_by_size_;
