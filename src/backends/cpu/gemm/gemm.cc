@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <optional>
+#include <span>
 
 #include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/gemm/microkernels.h"
@@ -65,9 +66,10 @@ Prefetcher prefetch(MatrixView<T> block, int64_t rows, int64_t cols, int64_t ins
 }
 
 // Multiplies by one block of b, whose first `unpacked` columns are read in place.
+// `next_panel` starts the block after it, if b was packed beforehand.
 template <class T>
 void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t unpacked, T* packed_b,
-                    T* packed_a, Prefetcher next_b) {
+                    T* packed_a, Prefetcher next_b, std::span<const T> next_panel) {
   PackedMatrix<T> panels = p.packed_b;
   if (!panels.data) {
     panels = {packed_b, std::min(kernels.panel_width, round_up(p.n, kernels.lanes)), p.k};
@@ -110,15 +112,28 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
       product.c = {p.c + row * p.ldc + col, p.ldc};
       product.bias = p.bias ? p.bias + col : nullptr;
       // Panels that were packed long ago come from beyond the L2 cache.
-      const bool fetches_next = p.packed_b.data && row == 0 && col + width < p.n;
-      product.upcoming = fetches_next ? panels.from(0, col + width).data : nullptr;
-      product.upcoming_count = fetches_next ? p.k * width : 0;
+      std::span<const T> upcoming;
+      if (col + width >= p.n) {
+        if (row + product.rows == p.m) upcoming = next_panel;
+      } else if (p.packed_b.data && row == 0) {
+        upcoming = {panels.from(0, col + width).data, static_cast<size_t>(p.k * width)};
+      }
+      product.upcoming = upcoming.data();
+      product.upcoming_count = std::ssize(upcoming);
       next_a.step();
       next_b.step();
       kernels.multiply_panel(product);
     }
     p.epilogue({row, row + product.rows}, {0, p.n});
   }
+}
+
+// Nothing where the block lies outside b, or b is not packed yet.
+template <class T>
+std::span<const T> first_panel_of(const Gemm<T>& p, Interval depth, int64_t col) {
+  if (!p.packed_b.data || col >= p.n) return {};
+  return {p.packed_b.from(depth.begin, col).data,
+          static_cast<size_t>(depth.size() * p.packed_b.width)};
 }
 
 template <class T>
@@ -157,13 +172,16 @@ void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p) {
       if ((i + 1) * depth < p.k) block.epilogue = {};
       // A last panel that ends inside a vector cannot be read in place.
       const int64_t readable = block.n % kernels.lanes == 0 ? block.n : block.n / width * width;
+      const Interval next = block_at(i + 1, depth, p.k);
       Prefetcher next_b;
-      if (const Interval next = block_at(i + 1, depth, p.k); packs_b && next.size() > 0) {
+      if (packs_b && next.size() > 0) {
         next_b = prefetch(p.b.from(next.begin, j * cols), next.size(), block.n,
                           ceil_div(p.m, kBlockRows) * ceil_div(block.n, width));
       }
       multiply_block(kernels, block, reads_in_place ? readable : 0, scratch,
-                     packs_a ? scratch + b_size : nullptr, next_b);
+                     packs_a ? scratch + b_size : nullptr, next_b,
+                     next.size() > 0 ? first_panel_of(p, next, j * cols)
+                                     : first_panel_of(p, {0, depth}, (j + 1) * cols));
     }
   }
 }
