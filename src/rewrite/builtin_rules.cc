@@ -31,6 +31,7 @@ rule involution
 
 rule repeated_relu
   match y = relu(relu(x))
+  share _
   emit y = relu(x)
 
 # Only a window's largest element gets a gradient, and the pool's result holds that element. So the
