@@ -24,6 +24,8 @@ class WorkerError(RuntimeError):
 def interpreter_for(framework: str) -> str:
     if framework == "sculler":
         return sys.executable
+    if framework == "onnxslim":
+        return os.environ["SCULLER_FRONTENDS_PYTHON"]
     return os.environ[f"SCULLER_{'RUNTIMES' if framework in _RUNTIMES else 'PEER'}_PYTHON"]
 
 

@@ -9,11 +9,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from contender import Contender, environment_for, interpreter_for
-from inference_models import MODELS, SHARED_MODELS, folder_of, program_in
+from inference_models import (
+    MODELS,
+    ONNX_MODELS,
+    SHARED_MODELS,
+    folder_of,
+    inputs_of,
+    onnx_file_of,
+    program_in,
+)
 from racing import EAGER, agreeing, best_peer, contenders_for, duration, print_table, race, verdict
 
 WORKER = "inference_worker.py"
 MEAN_TARGET_RATIO, LEAST_TARGET_RATIO, FIRST_RESULT_TARGET_RATIO = 1.1, 0.9, 5
+ONNX_TARGET_RATIO = 1.0
 
 FIRST_RESULT_MODELS = ("shufflenetv2", "ppocrv3-det", "ppocr-rec-french", "resnet50")
 
@@ -61,6 +70,8 @@ def available(names: Sequence[str], threads: int) -> list[str]:
 
 
 def peers_for(model: str) -> list[str]:
+    if model in ONNX_MODELS:
+        return [name for name in PEERS if "onnx" in name and "one-thread" not in name]
     is_legacy = program_in(folder_of(model)).suffix == ".pdmodel"
     peers = [name for name in PEERS if is_legacy or "pdmodel" not in name.split()]
     return peers if is_legacy else [name for name in peers if "old-ir" not in name.split()]
@@ -71,24 +82,43 @@ def best_of(runtime: str, times: dict[str, float]) -> str:
     return duration(min(own)) if own else "fails"
 
 
-def bench_inference(options: argparse.Namespace) -> None:
+def compare_latencies(
+    models: Sequence[str], peers: Sequence[str], options: argparse.Namespace
+) -> dict[str, float]:
+    """Prints a table, and gives each model's ratio. The first of the peers judges the results."""
     rows, ratios = [], {}
-    for model in available(options.models, options.threads):
+    for model in models:
         with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
-            times = race(agreeing(contenders, model, "paddle-inference", axis=1), options.rounds)
+            times = race(agreeing(contenders, model, peers[0], axis=1), options.rounds)
         ratios[model] = times[best_peer(times)] / times[EAGER]
-        shape = "×".join(map(str, MODELS[model].input_shape))  # noqa: RUF001
-        cells = [best_of(runtime, times) for runtime in (EAGER, *PEER_TITLES)]
+        shape = "×".join(map(str, inputs_of(model)[0].shape))  # noqa: RUF001
+        cells = [best_of(runtime, times) for runtime in (EAGER, *peers)]
         rows.append([model, shape, *cells, f"{ratios[model]:.2f}"])
-    if not rows:
+    if rows:
+        titles = [PEER_TITLES[peer] for peer in peers]
+        print_table(["Model", "Input", "Sculler", *titles, "Ratio"], rows)
+    return ratios
+
+
+def bench_inference(options: argparse.Namespace) -> None:
+    models = available([name for name in options.models if name in MODELS], options.threads)
+    if not (ratios := compare_latencies(models, list(PEER_TITLES), options)):
         return
-    print_table(["Model", "Input", "Sculler", *PEER_TITLES.values(), "Ratio"], rows)
     worst = min(ratios, key=ratios.__getitem__)
     print(
         f"inference, geometric mean: "
         f"{verdict(statistics.geometric_mean(ratios.values()), MEAN_TARGET_RATIO)}; "
         f"least, {worst}: {verdict(ratios[worst], LEAST_TARGET_RATIO)}\n"
     )
+
+
+def bench_onnx_inference(options: argparse.Namespace) -> None:
+    models = [name for name in options.models if name in ONNX_MODELS]
+    for model in models:
+        onnx_file_of(model)  # made here, so that a failure is not taken for a contender's
+    if ratios := compare_latencies(models, ["onnxruntime", "openvino"], options):
+        mean = statistics.geometric_mean(ratios.values())
+        print(f"inference on ONNX models, geometric mean: {verdict(mean, ONNX_TARGET_RATIO)}\n")
 
 
 def seconds_to_first_result(name: str, model: str, threads: int) -> float:

@@ -1,10 +1,14 @@
 """The models whose latency is measured, and the folders in which they are kept between runs."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import onnx_models
 
 SHARED_MODELS = Path(__file__).parents[2] / "shared" / "models"
 
@@ -35,6 +39,29 @@ MODELS = {
     "mobilenetv3": Model(_IMAGE),
     "vit-tiny": Model(_IMAGE),
 }
+
+# The real ONNX models, which the conformance tests check too.
+ONNX_MODELS = {f"{name}.onnx": name for name in onnx_models.MODELS}
+
+
+def inputs_of(name: str) -> list[np.ndarray]:
+    if name in ONNX_MODELS:
+        return list(onnx_models.input_sets(ONNX_MODELS[name])[0].values())
+    return [MODELS[name].input()]
+
+
+def onnx_file_of(name: str) -> Path:
+    """One of ONNX_MODELS is made the first time that it is wanted."""
+    if name in ONNX_MODELS:
+        return onnx_models.path_of(ONNX_MODELS[name])
+    return folder_of(name) / "inference.onnx"
+
+
+def own_files_of(name: str) -> list[Path]:
+    """The model in the format that it came in."""
+    if name in ONNX_MODELS:
+        return [onnx_file_of(name)]
+    return [program_in(folder_of(name)), folder_of(name) / "inference.pdiparams"]
 
 
 def folder_of(name: str) -> Path:

@@ -8,12 +8,11 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from inference_models import MODELS, folder_of, program_in
+from inference_models import ONNX_MODELS, inputs_of, onnx_file_of, own_files_of
 from worker import seconds_per_call
 
 Call = Callable[[], list[np.ndarray]]
@@ -41,16 +40,21 @@ class PaddleInference:
             config.enable_new_executor(True)
             config.set_optimization_level(3)
 
-    def load(self, folder: Path, x: np.ndarray) -> Call:
-        config = self.api.Config(str(program_in(folder)), str(folder / "inference.pdiparams"))
+    def predictor_for(self, model: str) -> Any:
+        config = self.api.Config(*map(str, own_files_of(model)))
         config.set_cpu_math_library_num_threads(self.threads)
         self.configure(config)
-        predictor = self.api.create_predictor(config)
-        feed = predictor.get_input_handle(predictor.get_input_names()[0])
+        return self.api.create_predictor(config)
+
+    def load(self, model: str, inputs: list[np.ndarray]) -> Call:
+        predictor = self.predictor_for(model)
+        handles = map(predictor.get_input_handle, predictor.get_input_names())
+        feeds = list(zip(handles, inputs, strict=True))
         fetches = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
 
         def call() -> list[np.ndarray]:
-            feed.copy_from_cpu(x)
+            for feed, x in feeds:
+                feed.copy_from_cpu(x)
             predictor.run()
             return [fetch.copy_to_cpu() for fetch in fetches]
 
@@ -62,6 +66,13 @@ class Sculler(PaddleInference):
 
     def configure(self, config: Any) -> None:
         """It runs with its defaults."""
+
+    def load(self, model: str, inputs: list[np.ndarray]) -> Call:
+        """Against Paddle Inference it copies, as that does. The other runtimes share memory."""
+        if model not in ONNX_MODELS:
+            return super().load(model, inputs)
+        predictor, shared = self.predictor_for(model), sys.modules[self.package].from_dlpack
+        return lambda: list(map(np.from_dlpack, predictor.run(list(map(shared, inputs)))))
 
 
 class OnnxRuntime:
@@ -75,10 +86,10 @@ class OnnxRuntime:
             levels.ORT_ENABLE_EXTENDED if "unblocked" in options else levels.ORT_ENABLE_ALL
         )
 
-    def load(self, folder: Path, x: np.ndarray) -> Call:
-        path = folder / "inference.onnx"
+    def load(self, model: str, inputs: list[np.ndarray]) -> Call:
+        path = onnx_file_of(model)
         session = self.api.InferenceSession(path, self.settings, ["CPUExecutionProvider"])
-        feeds = {session.get_inputs()[0].name: x}
+        feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
         names = [output.name for output in session.get_outputs()]
         return lambda: session.run(names, feeds)
 
@@ -88,7 +99,7 @@ class OpenVino:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it would report usage
         self.api: Any = importlib.import_module("openvino")
         self.version = f"OpenVINO {self.api.__version__.partition('-')[0]}"
-        self.file = "inference.onnx" if "onnx" in options else "inference.pdmodel"
+        self.reads_onnx = "onnx" in options
         self.settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",
@@ -96,13 +107,14 @@ class OpenVino:
             "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than it is given
         }
 
-    def load(self, folder: Path, x: np.ndarray) -> Call:
+    def load(self, model: str, inputs: list[np.ndarray]) -> Call:
         core = self.api.Core()
-        model = core.read_model(folder / self.file)
-        model.reshape(list(x.shape))
-        request = core.compile_model(model, "CPU", self.settings).create_infer_request()
-        self.input = x  # the tensor does not keep it alive
-        request.set_input_tensor(self.api.Tensor(x, shared_memory=True))
+        graph = core.read_model(onnx_file_of(model) if self.reads_onnx else own_files_of(model)[0])
+        graph.reshape({index: list(x.shape) for index, x in enumerate(inputs)})
+        request = core.compile_model(graph, "CPU", self.settings).create_infer_request()
+        self.inputs = inputs  # the tensors do not keep them alive
+        for index, x in enumerate(inputs):
+            request.set_input_tensor(index, self.api.Tensor(x, shared_memory=True))
         # The base class's methods skip the Python that sorts out inputs and wraps the results.
         infer = super(self.api.InferRequest, request).infer
         return lambda: list(infer({}, True, False).values())
@@ -129,7 +141,7 @@ def main() -> None:
     for line in sys.stdin:
         match json.loads(line):
             case ["prepare", model]:
-                call = runtime.load(folder_of(model), MODELS[model].input())
+                call = runtime.load(model, inputs_of(model))
                 reply: Any = [sample_of(output) for output in call()]
             case ["time", duration]:
                 reply = seconds_per_call(call, duration)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from contender import Contender, environment_for, interpreter_for
-from inference import bench_first_result, bench_inference
-from inference_models import MODELS
+from inference import bench_first_result, bench_inference, bench_onnx_inference
+from inference_models import MODELS, ONNX_MODELS
 from memory import bench_memory
 from ocr import bench_ocr
 from racing import (
@@ -26,6 +26,7 @@ from racing import (
     verdict_at_most,
     versions,
 )
+from slimming import bench_slim
 from workloads import (
     CHAIN_TARGET_RATIO,
     COMPILED_MEMORY_LIMIT,
@@ -183,6 +184,8 @@ def main() -> None:
         "scaling": bench_scaling,
         "import": bench_import,
         "inference": bench_inference,
+        "onnx-inference": bench_onnx_inference,
+        "slim": bench_slim,
         "first-result": bench_first_result,
         "library-size": bench_library_size,
         "ocr": bench_ocr,
@@ -198,8 +201,9 @@ def main() -> None:
         default=[],
         help="leave out the contenders with these words in their names",
     )
+    models = [*MODELS, *ONNX_MODELS]
     parser.add_argument(
-        "--models", nargs="+", choices=MODELS, default=list(MODELS), help="for inference"
+        "--models", nargs="+", choices=models, default=models, help="for inference and slim"
     )
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
