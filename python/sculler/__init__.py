@@ -22,6 +22,7 @@ if _typing.TYPE_CHECKING:
     from sculler import distributed, incubate, inference, ir, jit, onnx, pir, profiler, static
     from sculler.jit.api import compile
     from sculler._activation import activate
+    from sculler._frontends import from_keras, from_torch
     from sculler.framework.io import load, save
 else:
     # Loaded on first use, which keeps `import sculler` quick.
@@ -48,6 +49,8 @@ else:
     _LAZY_NAMES = {
         "compile": "jit.api",
         "activate": "_activation",
+        "from_keras": "_frontends",
+        "from_torch": "_frontends",
         "load": "framework.io",
         "save": "framework.io",
     }
