@@ -68,7 +68,9 @@ void register_softmax(OpTable& ops) {
        .decompose =
            [](const Tensor& x, int64_t axis) {
              const Tensor shifted = below_largest(x, axis);
-             return shifted - log(total(exp(shifted), axis));
+             // The largest terms are 1, and would round small ones away in a plain sum.
+             const Tensor ones = cast(equal(shifted, 0), x.dtype());
+             return shifted - log1p(total(exp(shifted) - ones, axis) + (total(ones, axis) - 1));
            }});
   add({.schema = "softmax_backward(Tensor g, Tensor out, int axis) -> Tensor",
        .shape = backward_spec,

@@ -27,6 +27,13 @@ def test_no_hidden_clamp():
     check(T([-80.0]).sigmoid(), [np.exp(-80)])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_log_probability_near_zero_keeps_its_digits(dtype):
+    logits = T([[0.0, -50.0, -50.0]], dtype=dtype)
+    for loss in -F.log_softmax(logits)[0, 0], F.cross_entropy(logits, T([0])):
+        np.testing.assert_allclose(float(loss), 2 * np.exp(-50), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     "function",
     [

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/softmax/lines.cc"
@@ -111,14 +110,32 @@ HWY_INLINE V sum_over(Line line, const Term& term) {
   return line.summed(hn::Add(total, run));
 }
 
-// The sum of exp(x - shift), whose terms go to `terms` unless that is nullptr.
-template <class Line, class Terms>
-HWY_INLINE V sum_of_exp(Line line, const float* x, V shift, Terms terms) {
+// The sum of exp(x - shift), whose terms go to `terms`.
+template <class Line>
+HWY_INLINE V sum_of_exp(Line line, const float* x, V shift, float* terms) {
   return sum_over(line, [=](auto at) HWY_ATTR {
     const V term = Exp(d, hn::Sub(at.load(x, kLowest), shift));
-    if constexpr (!std::is_null_pointer_v<Terms>) at.store(term, terms);
+    at.store(term, terms);
     return term;
   });
+}
+
+// The sum of exp(x - largest), less 1. The ones are counted apart, since small terms that are added
+// to them are rounded away.
+template <class Line>
+HWY_INLINE V excess_of_exp(Line line, const float* x, V largest) {
+  const Tag<int32_t> d_counts;
+  auto ones = hn::Zero(d_counts);
+  const V others = sum_over(line, [&](auto at) HWY_ATTR {
+    const V gap = hn::Sub(at.load(x, kLowest), largest);
+    const auto is_largest = hn::Eq(gap, hn::Zero(d));
+    ones = hn::Sub(ones, hn::BitCast(d_counts, hn::VecFromMask(d, is_largest)));
+    return hn::IfThenZeroElse(is_largest, Exp(d, gap));
+  });
+  // A subnormal sum has lost its digits, and would slow down whatever reads the result.
+  const auto is_subnormal = hn::Lt(others, hn::Set(d, std::numeric_limits<float>::min()));
+  return hn::Add(hn::IfThenZeroElse(is_subnormal, others),
+                 hn::Sub(line.summed(hn::ConvertTo(d, ones)), hn::Set(d, 1)));
 }
 
 void softmax(Lines lines, const float* xs, float* outs) {
@@ -134,7 +151,7 @@ void log_softmax(Lines lines, const float* xs, float* outs) {
   for_lines(lines, [=](auto line, int64_t first) HWY_ATTR {
     const float* const x = xs + first;
     const V largest = largest_of(line, x);
-    const V log_total = Log(d, sum_of_exp(line, x, largest, nullptr));
+    const V log_total = (Log1p)(d, excess_of_exp(line, x, largest));
     line.each([=](auto at) HWY_ATTR {
       at.store(hn::Sub(hn::Sub(at.load(x), largest), log_total), outs + first);
     });
@@ -174,7 +191,7 @@ float entropy(const float* logits, int64_t classes, int64_t label, float smoothi
     shortfall =
         (1 - smoothing) * shortfall + smoothing * hn::GetLane(gaps) / static_cast<float>(classes);
   }
-  return shortfall + std::log(hn::GetLane(sum_of_exp(row, logits, shift, nullptr)));
+  return shortfall + std::log1p(hn::GetLane(excess_of_exp(row, logits, shift)));
 }
 
 void entropy_backward(const float* logits, int64_t classes, int64_t label, float smoothing,
