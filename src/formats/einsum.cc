@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <vector>
 
+#include "formats/operands.h"
 #include "ops/rules.h"
 #include "sculler/ops/linalg.h"
 #include "sculler/ops/manipulation.h"
 
 namespace sculler::formats {
 namespace {
-
-Tensor reshaped(const Tensor& x, const Dims& shape) {
-  return x.shape() == shape ? x : reshape(x, shape);
-}
 
 // A character for each axis. The axes under an ellipsis are numbered from the last, by codes that
 // are no letters.

@@ -25,6 +25,13 @@ std::string describe(const Step& step, const Frame& frame) {
 
 }  // namespace
 
+const BlockScript& graph_of(const Call& call, Call::Name name) {
+  const Invocation& invocation = call.invocation();
+  const Setting* attribute = invocation.step.find(name);
+  require(attribute != nullptr && attribute->block >= 0, "the attribute {} must be a graph", name);
+  return invocation.frame.script->blocks[attribute->block];
+}
+
 Element element_in(const Held& held) {
   return held.element != 0 ? Element{held.element} : element_of(held.tensors[0].dtype());
 }

@@ -35,6 +35,9 @@ struct Invocation {
   bool computes_constants = false;
 };
 
+// The graph that an attribute holds.
+const BlockScript& graph_of(const Call& call, Call::Name name);
+
 // Of its tensors, of which it must have one unless the type is carried.
 Element element_in(const Held& held);
 // What Held::element is for tensors of that type.

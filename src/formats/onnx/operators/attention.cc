@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "formats/onnx/import/frame.h"
 #include "formats/onnx/operators/layers.h"
 #include "sculler/ops/indexing.h"
 #include "sculler/ops/linalg.h"
@@ -172,6 +173,34 @@ void attend(Call& call) {
   call.set(laid_out_like(call.input(0), y));
 }
 
+// What the graph in an attribute makes of `x`, if there is one.
+Tensor modified(const Call& call, Call::Name name, In x) {
+  if (!call.has(name)) return x;
+  const BlockScript& graph = graph_of(call, name);
+  require(graph.arguments.size() == 1 && graph.results.size() == 1,
+          "{} must have one input and one output", name);
+  const Held result = usable(call.invocation().frame.run_block(graph, {Held::of(x)})[0]);
+  require(result.tensors.size() == 1 && !result.is_sequence, "{} must give a tensor", name);
+  Tensor y = result.tensors[0];
+  require(y.dtype() == x.dtype() && unify(y.shape(), x.shape()), "{} must give {}, not {}", name, x,
+          y);
+  return y;
+}
+
+Tensor attended_flexibly(const Call& call) {
+  for (int index = 0; index < 3; ++index) require_rank("each of Q, K and V", call.input(index), 4);
+  const Tensor query = swap_heads(call.input(0)), key = swap_heads(call.input(1));
+  const Tensor value = swap_heads(call.input(2));
+  const DType usual = layers::working_dtype(query.dtype());
+  const DType precision = layers::float_type_named(call, "softmax_precision", usual);
+  if (!call.has("score_mod") && !call.has("prob_mod") && precision == usual) {
+    return swap_heads(attention(query, key, value, {}, {}, 0, false, scale_of(call))[0]);
+  }
+  const Tensor scores = as_dtype(scores_of(query, key, scale_of(call)), precision);
+  const Tensor weights = modified(call, "prob_mod", softmax(modified(call, "score_mod", scores)));
+  return as_dtype(swap_heads(weighted_values(weights, value)), query.dtype());
+}
+
 Tensor rotated(const Call& call) {
   const Tensor input = call.input(0), x = layers::widened(heads_in(call, 0, "num_heads"));
   const int64_t stated = call.integer("rotary_embedding_dim", 0);
@@ -199,6 +228,7 @@ Tensor rotated(const Call& call) {
 
 void register_attention(OperatorTable& table) {
   table.add({"Attention", attend});
+  table.add({"ai.onnx.preview:FlexAttention", layers::giving(attended_flexibly)});
   table.add({"RotaryEmbedding", layers::giving(rotated), Carried::kRefuses, {1, 2}});
 }
 

@@ -24,13 +24,6 @@ constexpr int64_t kShortLoop = 8;
 // Each body is traced several times, so the work grows by that factor with each level.
 constexpr int kMaxCapturedDepth = 3;
 
-const BlockScript& graph_of(const Call& call, Call::Name name) {
-  const Invocation& invocation = call.invocation();
-  const Setting* attribute = invocation.step.find(name);
-  require(attribute != nullptr && attribute->block >= 0, "the attribute {} must be a graph", name);
-  return invocation.frame.script->blocks[attribute->block];
-}
-
 Values values_of(const Call& call, int first, int end) {
   Values values;
   for (int i = first; i < end; ++i) values.push_back(call.value(i));

@@ -66,7 +66,7 @@ struct BinTaps {  // both [boxes, bins, taps]
     const Tensor bin = (alignment.is_shifted ? extent : maximum(extent, 1)) / alignment.bins[axis];
     const bool adapts = alignment.sampling_ratio == 0;
     const Tensor samples = adapts ? ceil(bin) : full(bin.shape(), alignment.sampling_ratio, dtype);
-    const Dim most = adapts ? layers::size_in(amax(concat({flatten(samples), ones({1}, dtype)})))
+    const Dim most = adapts ? size_in(amax(concat({flatten(samples), ones({1}, dtype)})))
                             : alignment.sampling_ratio;
     require(ensure_at_most(1, most) && ensure_at_most(most, kMostSamples),
             "a bin may have at most {} samples along an axis", kMostSamples);

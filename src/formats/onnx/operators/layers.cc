@@ -1,10 +1,8 @@
 #include "formats/onnx/operators/layers.h"
 
-#include <algorithm>
 #include <cmath>
 
-#include "ops/tracer.h"
-#include "sculler/access.h"
+#include "formats/onnx/operators/operands.h"
 #include "sculler/ops/manipulation.h"
 
 namespace sculler::formats::onnx::layers {
@@ -15,10 +13,7 @@ std::function<void(Call&)> giving(Tensor (*function)(const Call&)) {
 
 std::string choice(const Call& call, Call::Name name,
                    std::initializer_list<std::string_view> choices) {
-  std::string value = call.text(name, *choices.begin());
-  require(std::ranges::find(choices, value) != choices.end(), "{} must be one of {}, not '{}'",
-          name, choices, value);
-  return value;
+  return std::string(choices.begin()[operands::choice_of(call, name, choices)]);
 }
 
 DType float_type_named(const Call& call, Call::Name name, DType fallback) {
@@ -38,12 +33,6 @@ Dim size_in(const Call& call, int index) {
   const Dims sizes = call.sizes_in(index);
   require(sizes.size() == 1, "input {} must be one integer, not {}", index, sizes);
   return sizes[0];
-}
-
-Dim size_in(In count) {
-  const Tensor whole = as_dtype(count, DType::kInt64);
-  Tracer* tracer = current_tracer();
-  return tracer != nullptr ? tracer->sizes_in(whole).front() : item(whole).to_dim();
 }
 
 Tensor as_number(Dim size, DType dtype) { return cast(Operand(size), dtype); }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "formats/onnx/import/operator.h"
+#include "formats/operands.h"
 #include "ops/along.h"
 
 namespace sculler::formats::onnx::layers {
@@ -24,9 +25,8 @@ DType float_type_named(const Call& call, Call::Name name, DType fallback);
 // A size that the shape of a graph depends on, as that of an unrolled loop does. Raises kCapture
 // for a symbol.
 int64_t fixed(Dim size, std::string_view what);
-// The one integer in an input, or in a tensor, as a size.
+// The one integer in an input, as a size.
 Dim size_in(const Call& call, int index);
-Dim size_in(In count);
 // A size as a 0-D tensor.
 Tensor as_number(Dim size, DType dtype);
 

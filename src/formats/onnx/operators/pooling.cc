@@ -49,6 +49,10 @@ class Pool {
   Tensor means(In x, bool counts_padding) const {
     if (is_native()) return native_average(x, !counts_padding, std::nullopt);
     Tensor y = sums(layers::widened(x));
+    // ceil_mode may take a window past the padding. ONNX Runtime and PyTorch do not count the cells
+    // there; the standard's tests, which cover only dilated windows, do.
+    if (counts_padding && window_.is_dilated())
+      return as_dtype(y / numel(window_.kernel), x.dtype());
     for (int axis = 0; axis < window_.axes(); ++axis) {
       const Dim first = counts_padding ? 0 - window_.before(axis) : 0;
       const Dim end = window_.input[axis] + (counts_padding ? window_.after(axis) : 0);

@@ -88,10 +88,16 @@ class Recurrence {
   void run(Call& call) const {
     const auto [y, last] = is_native() ? natively() : unrolled();
     const DType dtype = call.input().dtype();
+    // As in ONNX Runtime, a sample without steps ends in zeros and not in its initial state.
+    const auto final_state = [&](In state) {
+      const Tensor kept =
+          lengths_.defined() ? where(unsqueeze(lengths_ > 0, {1}), state, 0) : state;
+      return as_dtype(relaid(kept), dtype);
+    };
     if (call.wants(0))
       call.set(as_dtype(is_batch_first_ ? swap_axes(y, 0, 1) : swap_axes(y, 1, 2), dtype));
-    if (call.wants(1)) call.set(as_dtype(relaid(last.hidden), dtype), 1);
-    if (is_lstm_ && call.wants(2)) call.set(as_dtype(relaid(last.cell), dtype), 2);
+    if (call.wants(1)) call.set(final_state(last.hidden), 1);
+    if (is_lstm_ && call.wants(2)) call.set(final_state(last.cell), 2);
   }
 
  private:

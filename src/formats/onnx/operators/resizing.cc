@@ -68,7 +68,7 @@ Dim scaled_length(Dim length, double scale) {
     return length * (static_cast<int64_t>(numerator) / common) / (kDenominator / common);
   }
   if (!length.is_int()) {
-    return layers::size_in(floor(layers::as_number(length, DType::kFloat32) * scale));
+    return size_in(floor(layers::as_number(length, DType::kFloat32) * scale));
   }
   const float product = static_cast<float>(length.value()) * static_cast<float>(scale);
   require(product < 0x1p62F, "the scale {} makes the length {} too large", scale, length);
@@ -234,8 +234,10 @@ class AxisResizer {
     const bool shrinks = stretch_.scale.value_or(1) < 1;
     if (rounding == "ceil" || (rounding == "by_direction" && shrinks)) return ceil(positions_);
     const Tensor below = floor(positions_), fraction = positions_ - below;
-    if (rounding == "round_prefer_floor") return where(fraction > 0.5, below + 1, below);
-    return rounding == "round_prefer_ceil" ? where(fraction >= 0.5, below + 1, below) : below;
+    constexpr double kTie = 1e-6;  // a position this near to a half was meant to be one
+    if (rounding == "round_prefer_floor") return where(fraction > 0.5 + kTie, below + 1, below);
+    return rounding == "round_prefer_ceil" ? where(fraction >= 0.5 - kTie, below + 1, below)
+                                           : below;
   }
 
   // How many cells the filter covers on each side.
