@@ -12,13 +12,19 @@
 namespace sculler::formats::onnx::slim {
 namespace {
 
-// Without a threshold, a few bytes of a file could ask for any amount of memory.
-constexpr uint64_t kMaxFoldedBytes = uint64_t{1} << 30;
+// A few bytes of a file could ask for any amount of memory. So a result that is larger than its
+// operands, and than the first number, must leave all constants within the second.
+constexpr uint64_t kFreeBytes = uint64_t{1} << 16, kMaxGrownBytes = uint64_t{1} << 30;
 constexpr size_t kEarlyTiedBytes = 256;
 
 // An output cannot share its name with an input or another output, so it would need a node again.
 bool can_replace(const Var* old, const Var* other) {
   return !is_yielded(old) || (other->node() != nullptr && !is_yielded(other));
+}
+
+uint64_t bytes_of(const Var* var) {
+  const Constant& constant = facts_of(var).constant;
+  return constant ? constant->raw.view.size() : 0;
 }
 
 template <class T>
@@ -58,7 +64,8 @@ class TiedConstants {
 
 class Simplifier {
  public:
-  explicit Simplifier(ir::Block& block) : block_(block) {}
+  Simplifier(ir::Block& block, uint64_t& constant_bytes)
+      : block_(block), constant_bytes_(constant_bytes) {}
 
   void run() {
     // What a step inserts goes before the node, and is visited next.
@@ -75,10 +82,13 @@ class Simplifier {
 
  private:
   bool is_replaced(ir::Node& node) {
-    if (node.is(initializer_op())) return tied_.tie(node, kEarlyTiedBytes);
+    if (node.is(initializer_op())) {
+      constant_bytes_ += bytes_of(node.result());
+      return tied_.tie(node, kEarlyTiedBytes);
+    }
     if (inline_branch(node)) return true;
     enter_regions(node);
-    for (const auto& region : node.regions()) simplify(*region);
+    for (const auto& region : node.regions()) Simplifier(*region, constant_bytes_).run();
     infer(node);
     return drop_identity(node) || fold(node) || merge(node);
   }
@@ -98,6 +108,14 @@ class Simplifier {
     return true;
   }
 
+  uint64_t folding_limit(const ir::Node& node) const {
+    uint64_t given = 0;
+    for (const Var* operand : node.operands()) given += bytes_of(operand);
+    const uint64_t room = kMaxGrownBytes - std::min(kMaxGrownBytes, constant_bytes_);
+    return std::min(workspace_.options().size_threshold.value_or(UINT64_MAX),
+                    std::max({given, kFreeBytes, room}));
+  }
+
   bool fold(ir::Node& node) {
     const std::string& type = type_of(node);
     Origin& origin = workspace_.origin(node);
@@ -105,7 +123,7 @@ class Simplifier {
     if (type == "QuantizeLinear" || type == "DequantizeLinear" || type == "Identity" ||
         node.results().empty() || origin.resists_folding || !workspace_.allows("constant_folding"))
       return false;
-    const uint64_t limit = workspace_.options().size_threshold.value_or(kMaxFoldedBytes);
+    const uint64_t limit = folding_limit(node);
     std::vector<Constant> constants;
     for (const Var* var : node.results()) {
       const Constant& known = facts_of(var).constant;
@@ -183,6 +201,7 @@ class Simplifier {
 
   Workspace& workspace_ = Workspace::current();
   ir::Block& block_;
+  uint64_t& constant_bytes_;  // of those met so far, in any block
   TiedConstants tied_;
   std::unordered_map<std::string, const ir::Node*> seen_;
 };
@@ -235,7 +254,10 @@ void remove_unused_captures(ir::Node& node) {
 
 }  // namespace
 
-void simplify(ir::Block& block) { Simplifier(block).run(); }
+void simplify(ir::Block& block) {
+  uint64_t constant_bytes = 0;
+  Simplifier(block, constant_bytes).run();
+}
 
 void tie_weights(ir::Block& block) {
   TiedConstants tied;

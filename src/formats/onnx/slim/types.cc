@@ -317,6 +317,18 @@ std::optional<double> byte_count(const Facts& facts) {
   return bytes;
 }
 
+// About as many as a Range of constants has. Its exact length is the operator's to round.
+std::optional<double> range_bytes(const ir::Node& node) {
+  Floats numbers;
+  for (const Var* var : node.operands()) {
+    const Tensor value = var != nullptr ? to_tensor(*facts_of(var).constant) : Tensor();
+    if (!value.defined() || value.numel() != 1) return std::nullopt;
+    numbers.push_back(Scalar::load(value.bytes(), value.dtype()).real());
+  }
+  if (numbers.size() != 3) return std::nullopt;
+  return (numbers[1] - numbers[0]) / numbers[2] * bit_width(facts_of(node.operand(0)).element) / 8;
+}
+
 Constant written_constant(const ir::Node& node) {
   const Node* source = Workspace::current().origin(node).source;
   if (source == nullptr || type_of(node) != "Constant" || node.results().size() != 1)
@@ -369,9 +381,11 @@ std::vector<Constant> evaluate(const ir::Node& node, uint64_t max_bytes) try {
       !is_pure(node) || type_of(node).find("Optional") != std::string::npos)
     return {};
   // These can make far more than they are given, so their size must be known beforehand.
-  static const Types growing = {"ConstantOfShape", "Expand", "OneHot", "Pad", "Resize", "Tile"};
+  static const Types growing = {"ConstantOfShape", "Expand", "OneHot", "Pad",
+                                "Range",           "Resize", "Tile"};
   for (const Var* var : node.results()) {
-    const std::optional<double> bytes = byte_count(facts_of(var));
+    const std::optional<double> bytes =
+        type_of(node) == "Range" ? range_bytes(node) : byte_count(facts_of(var));
     if (bytes ? *bytes > static_cast<double>(max_bytes) : growing.contains(type_of(node)))
       return {};
   }
@@ -402,9 +416,15 @@ void declare_inputs(const ir::Block& block) {
 void enter_regions(const ir::Node& node) {
   Workspace& workspace = Workspace::current();
   for (const auto& region : node.regions()) {
+    const std::vector<ValueInfo>& outputs = workspace.source(*region)->outputs;
     for (Var* var : region->parameters()) {
-      if (!facts_of(var).is_declared)
-        workspace.set_facts(var, declared_facts(workspace.declaration(var), false));
+      if (facts_of(var).element != Element::kUndefined) continue;
+      Facts facts = declared_facts(workspace.declaration(var), false);
+      // A loop's input may be declared as it is at the first step, and change afterwards.
+      const int next = var->index() - 1;
+      if (type_of(node) == "Loop" && next > 0 && std::cmp_less(next, outputs.size()))
+        facts = either(facts, declared_facts(&outputs[next], false));
+      workspace.set_facts(var, std::move(facts));
     }
   }
   for (const Capture& capture : captures_of(node))
