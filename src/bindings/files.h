@@ -13,7 +13,7 @@ inline nb::bytes bytes_of(std::string_view bytes) { return nb::bytes(bytes.data(
 
 // Names come from files, and need not be UTF-8.
 inline nb::str text_to_python(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }
 
 // A str, bytes or path object, as the system spells it, which need not be UTF-8.

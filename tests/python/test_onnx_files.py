@@ -124,6 +124,11 @@ def test_everything_survives():
     assert OnnxModel.parse(written).serialize() == written
 
 
+def test_an_empty_tensor_gains_no_field():
+    proto = holding(TensorProto(name="w", dims=[0, 3], data_type=TensorProto.FLOAT))
+    assert rewritten(proto).graph == proto.graph
+
+
 def test_types_of_later_versions_survive():
     later = TensorProto(name="a", dims=[2], data_type=99, int32_data=[1, 2])
     proto = holding(later, TensorProto(name="b", dims=[2], data_type=99, raw_data=b"abc"))

@@ -187,7 +187,7 @@ class ModelWriter {
     const size_t size = data.raw.view.size();
     if (size >= kLargeBytes && !data_location_.empty()) return write_external(message, data.raw);
     if (size >= kLargeBytes) return message.shared_bytes(kRaw, data.raw);
-    if (size > 0 || bit_width(data.element) > 0) message.bytes(kRaw, data.raw.view);
+    message.text(kRaw, data.raw.view);
   }
 
   void write_external(Message& message, const Bytes& raw) {
