@@ -219,7 +219,7 @@ class AxisResizer {
       return where(is_alone, (start + end) * last * 0.5,
                    start * last + index * (end - start) * last / steps);
     }
-    const Tensor centers = (index + 0.5) / scale_ - 0.5;
+    Tensor centers = (index + 0.5) / scale_ - 0.5;
     if (mapping == "half_pixel") return centers;
     if (mapping == "pytorch_half_pixel") return where(is_alone, 0, centers);
     return centers + (number(stretch_.from) - number(stretch_.to) / scale_) * 0.5;
