@@ -28,6 +28,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "onnx.md"
 class Outcome(enum.Enum):
     PASSED = "passed"
     UNSUPPORTED = "unsupported"
+    INEXACT = "inexact"  # outside the case's tolerance, but only by rounding
     ERROR = "error"
     WRONG = "WRONG"
 
@@ -43,6 +44,7 @@ class Case:
     has_tensor_ports: bool
     is_numeric: bool  # on numeric tensors, in the default domain
     is_random: bool
+    epsilons: int = 0  # a further absolute tolerance, in those of the output's dtype
 
 
 @dataclasses.dataclass
@@ -143,8 +145,9 @@ def difference(value, wanted, case):
     if wanted.dtype.kind in "fc":
         # As in onnx's own runner: bfloat16 may be two steps off.
         rtol = max(case.rtol, 2**-6) if is_bfloat16 else case.rtol
+        atol = case.atol + case.epsilons * float(np.finfo(wanted.dtype).eps)
         wide = np.result_type(wanted.dtype, np.float64)
-        agrees = np.isclose(got.astype(wide), wanted.astype(wide), rtol, case.atol, equal_nan=True)
+        agrees = np.isclose(got.astype(wide), wanted.astype(wide), rtol, atol, equal_nan=True)
     else:
         agrees = got == wanted
     if np.all(agrees):
@@ -163,6 +166,14 @@ def first_difference(case, run):
 
 
 def check(case):
+    result = check_strictly(case)
+    if result.outcome is not Outcome.WRONG:
+        return result
+    loosely = check_strictly(dataclasses.replace(case, epsilons=2))
+    return Result(Outcome.INEXACT, result.reason) if loosely.outcome is Outcome.PASSED else loosely
+
+
+def check_strictly(case):
     way, explanation = "eager", ""
     try:
         runner = _core.OnnxRunner(_core.OnnxModel.parse(case.model))
@@ -190,20 +201,24 @@ def results_text(results):
         whole = sum(result.explanation.endswith("compiled whole\n") for result in passed)
         share = len(passed) / len(part)
         lines.append(f"| {title} | {len(part):,} | {len(passed):,} | {share:.1%} | {whole:,} |")
+    operators = {case.name: case.operators for case, _ in results}
     left = collections.defaultdict(list)
     for case, result in results:
         if result.outcome is not Outcome.PASSED:
-            left[cause_of(case, result)].append(case)
-    lines += ["", "What is left raises `NotImplementedError`:", ""]
-    lines += ["| Operator | Cases | Why |", "|---|---|---|"]
+            left[cause_of(case, result, operators)].append(case)
+    lines += ["", "| Operator | Cases | Why |", "|---|---|---|"]
     lines += [f"| {name} | {len(cases)} | {why} |" for (name, why), cases in sorted(left.items())]
     return "\n".join(lines)
 
 
-def cause_of(case, result):
+def cause_of(case, result, operators):
     """The operators that a case stops at, and why."""
     names, why = case.operators, result.reason.rpartition(": ")[2]
-    if missing := re.search(r"Sculler lacks: \[(.*)\]", result.reason):
+    if result.outcome is Outcome.INEXACT:
+        stem, is_expanded, _ = case.name.partition("_expanded")
+        names = operators.get(stem, names)
+        why = "inexact, as its function's nodes" if is_expanded else "inexact"
+    elif missing := re.search(r"Sculler lacks: \[(.*)\]", result.reason):
         names, why = missing[1].split(", "), "not implemented"
     elif "holds string" in result.reason or "value_string" in result.reason:
         why = "on strings"

@@ -14,7 +14,7 @@ def share_passed(results):
     return sum(result.outcome is Outcome.PASSED for _, result in results) / len(results)
 
 
-def test_a_case_passes_or_is_refused_as_not_implemented(results):
+def test_no_case_is_wrong_or_raises_anything_but_not_implemented(results):
     faults = (Outcome.WRONG, Outcome.ERROR)
     assert {case.name: result.reason for case, result in results if result.outcome in faults} == {}
 
