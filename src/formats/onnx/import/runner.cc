@@ -12,14 +12,18 @@ namespace {
 
 using Kind = ValueType::Kind;
 
-const ValueType& content_of(const ValueType& type, Kind wrapper) {
+// The port's type inside those of the wrappers that it has, which go from the outside in.
+const ValueType& unwrapped(const ValueInfo& port, std::initializer_list<Kind> wrappers) {
   static const ValueType unknown;
-  if (type.kind != wrapper) return type;
-  return type.content.empty() ? unknown : type.content[0];
+  const ValueType* type = &port.type;
+  for (const Kind wrapper : wrappers) {
+    if (type->kind == wrapper) type = type->content.empty() ? &unknown : type->content.data();
+  }
+  return *type;
 }
 
-const ValueType& tensor_type_in(const ValueType& type) {
-  return content_of(content_of(type, Kind::kOptional), Kind::kSequence);
+const ValueType& tensor_type_of(const ValueInfo& port) {
+  return unwrapped(port, {Kind::kOptional, Kind::kSequence});
 }
 
 std::string text_of_shape(const std::vector<Size>& shape) {
@@ -32,7 +36,7 @@ std::string text_of_shape(const std::vector<Size>& shape) {
 }
 
 void check_tensor(const ValueInfo& port, const Tensor& value) {
-  const ValueType& type = tensor_type_in(port.type);
+  const ValueType& type = tensor_type_of(port);
   require(value.defined(), "the input {} has no value", port.name);
   const std::optional<DType> dtype = carrier_of(type.element);
   if (dtype && value.dtype() != *dtype) {
@@ -41,7 +45,7 @@ void check_tensor(const ValueInfo& port, const Tensor& value) {
          value.dtype());
   }
   // The tensors of a sequence often differ from the one shape that it declares.
-  if (!type.shape || content_of(port.type, Kind::kOptional).kind == Kind::kSequence) return;
+  if (!type.shape || unwrapped(port, {Kind::kOptional}).kind == Kind::kSequence) return;
   const std::vector<Size>& shape = *type.shape;
   bool fits = value.rank() == std::ssize(shape);
   for (int axis = 0; fits && axis < value.rank(); ++axis)
@@ -53,7 +57,7 @@ void check_tensor(const ValueInfo& port, const Tensor& value) {
 }
 
 void check_kind(const ValueInfo& port, const Held& value) {
-  const Kind kind = content_of(port.type, Kind::kOptional).kind;
+  const Kind kind = unwrapped(port, {Kind::kOptional}).kind;
   if (value.tensors.empty() && !value.is_sequence) {
     require(port.type.kind == Kind::kOptional, "the input {} has no value", port.name);
   } else if (kind != Kind::kUnknown) {
@@ -63,7 +67,7 @@ void check_kind(const ValueInfo& port, const Held& value) {
 }
 
 void check_supported(const ValueInfo& port) {
-  const ValueType& type = tensor_type_in(port.type);
+  const ValueType& type = tensor_type_of(port);
   if (type.kind != Kind::kTensor && type.kind != Kind::kUnknown) {
     fail(ErrorKind::kNotImplemented,
          "{} is a map, a sparse tensor or a nested sequence, which Sculler lacks", port.name);
@@ -144,7 +148,7 @@ Runner::State Runner::start(std::vector<Held> inputs, const std::vector<Tensor>&
     check_kind(port, inputs[i]);
     for (const Tensor& tensor : inputs[i].tensors) check_tensor(port, tensor);
     require(inputs[i].lod.empty(), "the input {} has a LoD, which ONNX lacks", port.name);
-    inputs[i].element = carried_code(tensor_type_in(port.type).element);
+    inputs[i].element = carried_code(tensor_type_of(port).element);
     const Cell cell = script_->blocks[0].arguments[i];
     if (cell != kNoCell) state[cell] = std::move(inputs[i]);
   }
@@ -163,7 +167,7 @@ std::vector<Held> Runner::finish(const State& state, const std::vector<Tensor>&)
   for (size_t i = 0; i < main.results.size(); ++i) {
     const ValueInfo& port = main.graph->outputs[i];
     Held held = usable(state[main.results[i]]);
-    const Element declared = tensor_type_in(port.type).element;
+    const Element declared = tensor_type_of(port).element;
     if (!held.tensors.empty() && declared != Element::kUndefined && element_in(held) != declared) {
       fail(ErrorKind::kDType, "the model declares its output {} as {}, but computes {}", port.name,
            declared, element_in(held));

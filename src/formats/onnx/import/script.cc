@@ -138,7 +138,8 @@ class Writer {
   }
 
   void count_expansion(size_t size) {
-    if (call_depth_ == 0 || (expansion_ += size + 1) <= kMaxExpansion) return;
+    if (call_depth_ > 0) expansion_ += size + 1;
+    if (expansion_ <= kMaxExpansion) return;
     fail(ErrorKind::kFormat, "its local functions expand to more than {} nodes and operands",
          kMaxExpansion);
   }
