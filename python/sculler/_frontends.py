@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from sculler import Tensor, onnx
-from sculler.nn import Layer
+from sculler.onnx._layer import OnnxLayer
 
 
-def from_torch(module: Any, example_inputs: Any, **options: Any) -> Layer:
+def from_torch(module: Any, example_inputs: Any, **options: Any) -> OnnxLayer:
     """A layer that computes what a `torch.nn.Module` does in evaluation mode, and can be trained.
 
     `example_inputs` is a tensor or an array, a tuple or list of arguments, or a dict of keyword
@@ -29,22 +29,32 @@ def from_torch(module: Any, example_inputs: Any, **options: Any) -> Layer:
         is_several = isinstance(example_inputs, tuple | list)
         arguments = tuple(example_inputs) if is_several else (example_inputs,)
         positional, keywords = _as_torch(torch, arguments), {}
-    options = {"verbose": False, **options}
-    if options.get("dynamo", True) and not {"dynamic_shapes", "dynamic_axes"} & options.keys():
+    # The exporter's optimiser would rename and merge parameters, and make weights of constants.
+    options = {"verbose": False, "dynamo": True, "optimize": False, **options}
+    if options["dynamo"] and not {"dynamic_shapes", "dynamic_axes"} & options.keys():
         options["dynamic_shapes"] = _free_axes(torch, positional, keywords)
 
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
-        return _loaded(
+        layer = _loaded(
             lambda path: torch.onnx.export(module, positional, path, kwargs=keywords, **options)
         )
     finally:
         for part, is_training in modes:
             part.training = is_training
 
+    tensors = dict(module.named_parameters(remove_duplicate=False))
+    tensors.update(module.named_buffers(remove_duplicate=False))
+    keeps_names = options["dynamo"] and not options["optimize"]
+    for name, parameter in layer.initializers.items():
+        learns = tensors[name].requires_grad if name in tensors else not keeps_names
+        if not learns:
+            parameter.stop_gradient = True
+    return layer
 
-def from_keras(model: Any, **options: Any) -> Layer:
+
+def from_keras(model: Any, **options: Any) -> OnnxLayer:
     """A layer that computes what a built `keras.Model` does at inference, and can be trained.
 
     `options`, such as `input_signature`, go to `model.export`. The layer has its own copy of the
@@ -67,7 +77,7 @@ def _framework_of(model: Any, caller: str, package: str, class_name: str) -> Any
     return framework
 
 
-def _loaded(export: Callable[[str], object]) -> Layer:
+def _loaded(export: Callable[[str], object]) -> OnnxLayer:
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "model.onnx"))
         export(path)

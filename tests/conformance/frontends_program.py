@@ -50,17 +50,22 @@ def check_torch():
     assert cnn.training and cnn[3].training and not cnn[2].training
     for x in (normal(1, 3, 8, 8), normal(3, 3, 11, 6)):
         assert_close(layer(x), result_of(cnn, x))
+    trained = {name for name, each in layer.initializers.items() if not each.stop_gradient}
+    assert trained == {name for name, _ in cnn.named_parameters()}
 
     class Attend(nn.Module):
         def __init__(self):
             super().__init__()
             self.query, self.pair, self.norm = nn.Linear(8, 8), nn.Linear(8, 16), nn.LayerNorm(8)
+            self.register_buffer("shift", torch.randn(8))
+            self.spread = torch.randn(8)
+            self.query.bias.requires_grad = False
 
         def forward(self, x, memory=None, gain=1):
             parts = self.query(x), *self.pair(x if memory is None else memory).chunk(2, -1)
             heads = [part.unflatten(-1, (2, 4)).transpose(1, 2) for part in parts]
             mixed = nn.functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
-            return nn.functional.gelu(self.norm(x + gain * mixed))
+            return nn.functional.gelu(self.norm(x * self.spread + gain * mixed + self.shift))
 
     # One example for two inputs, keywords, and an argument that is no tensor.
     attend, example = Attend(), torch.zeros(2, 5, 8)
@@ -72,7 +77,7 @@ def check_torch():
         report = sculler.ir.explain(layer, *map(sculler.to_tensor, (x, memory)))
     assert "1 x attention" in str(report)
 
-    # Training takes the same step as in PyTorch, and leaves the module alone.
+    # Training takes the same step as in PyTorch, where some tensors do not learn.
     layer = sculler.from_torch(attend, [sculler.to_tensor(x)])
     before = result_of(attend, x)
     attend(torch.from_numpy(x)).square().mean().backward()

@@ -222,3 +222,13 @@ def test_the_layer_takes_and_gives_sequences_and_optionals(has_gradients):
             assert ([len(x) for x in tensors], bool(has)) == (lengths, last is not None)
         with pytest.raises(ValueError, match="the input s must be a sequence"):
             layer(one, None)
+
+
+def test_a_mask_does_not_learn():
+    model = parsed(
+        "g (float[2] x) => (y) { s = Mul(x, gain) y = Add(s, mask) }",
+        gain=np.float32([1, 2]),
+        mask=np.float32([0, -np.inf]),
+    )
+    weights = sculler.onnx.load(model.SerializeToString()).initializers
+    assert not weights["gain"].stop_gradient and weights["mask"].stop_gradient

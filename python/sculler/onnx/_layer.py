@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from typing import Any
@@ -54,8 +55,17 @@ class OnnxLayer(LoadedLayer[_Graph]):
         while attribute == "forward" or hasattr(self, attribute):
             count += 1
             attribute = f"{stem}_{count}"
-        self.add_parameter(attribute, Parameter(value, True, name=unique_name.generate(attribute)))
+        # Weight decay would turn a mask's minus infinity into NaN.
+        is_mask = 0 not in value.shape and value.min().item() == -math.inf
+        parameter = Parameter(value, not is_mask, name=unique_name.generate(attribute))
+        self.add_parameter(attribute, parameter)
         return attribute
+
+    @property
+    def initializers(self) -> dict[str, _core.Tensor]:
+        """The parameters, by their names in the file."""
+        graph = self._method("forward")
+        return dict(zip(graph.runner.weight_names, self._weights_of(graph), strict=True))
 
     @property
     def input_names(self) -> list[str]:
