@@ -20,6 +20,14 @@ ValueType to_type(const Facts& facts) {
   return type;
 }
 
+void complete(ValueType& type, const Facts& facts) {
+  const bool is_tensor = type.kind <= ValueType::Kind::kTensor;
+  if (!is_tensor || facts.element == Element::kUndefined) return;
+  type.kind = ValueType::Kind::kTensor;
+  if (type.element == Element::kUndefined) type.element = facts.element;
+  if (!type.shape) type.shape = to_type(facts).shape;
+}
+
 void add_info(const Var* var, const std::string& name, std::vector<ValueInfo>& infos) {
   const Facts& facts = facts_of(var);
   const ValueInfo* declared = Workspace::current().declaration(var);
@@ -99,6 +107,9 @@ class Writer {
         output.name = taken_.take(output.name);
         if (!names_.try_emplace(var, output.name).second) copied_outputs_.push_back(i);
       }
+      // ONNX infers no type for an output that is an initializer.
+      if (var->node() != nullptr && var->node()->is(initializer_op()))
+        complete(output.type, facts_of(var));
       graph_.outputs.push_back(std::move(output));
     }
   }
@@ -193,14 +204,6 @@ class Writer {
   ir::Map<const Var*, std::string> names_;
   Ints copied_outputs_;
 };
-
-void complete(ValueType& type, const Facts& facts) {
-  const bool is_tensor = type.kind <= ValueType::Kind::kTensor;
-  if (!is_tensor || facts.element == Element::kUndefined) return;
-  type.kind = ValueType::Kind::kTensor;
-  if (type.element == Element::kUndefined) type.element = facts.element;
-  if (!type.shape) type.shape = to_type(facts).shape;
-}
 
 }  // namespace
 
