@@ -283,6 +283,10 @@ class ModelReader {
   void read(Reader fields, Node& node) {
     using namespace schema::node;
     while (fields.next()) {
+      // The writer leaves out an empty text, so one that the file spells out is kept as it is.
+      const int64_t field = fields.field();
+      if ((field == kName || field == kDomain || field == kOverload) && fields.bytes().empty())
+        node.rest += fields.encoded();
       switch (fields.field()) {
         case kInput:
           added(node.inputs) = fields.bytes();

@@ -72,7 +72,7 @@ class ModelWriter {
   void put(Message& outer, int field, const Part& part) {
     Message message;
     write(message, part);
-    message.append(part.rest);
+    if constexpr (!std::is_same_v<Part, Node>) message.append(part.rest);
     outer.nest(field, message);
   }
 
@@ -110,15 +110,26 @@ class ModelWriter {
     ModelWriter("").put_all(message, kSparseInitializer, graph.sparse_initializers);  // nor here
   }
 
+  // Its fields go in the order of their numbers, as protobuf's do, so it keeps its bytes.
   void write(Message& message, const Node& node) {
     using namespace schema::node;
+    protobuf::Reader rest(node.rest);
+    bool has_rest = rest.next();
+    const auto put_rest_before = [&](int64_t field) {
+      for (; has_rest && rest.field() < field; has_rest = rest.next())
+        message.append(rest.encoded());
+    };
     message.texts(kInput, node.inputs);
     message.texts(kOutput, node.outputs);
+    put_rest_before(kType);
     message.text(kName, node.name);
     message.text(kType, node.type);
     put_all(message, kAttribute, node.attributes);
+    put_rest_before(kOverload);
     message.text(kDomain, node.domain);
+    put_rest_before(kOverload + 1);
     message.text(kOverload, node.overload);
+    put_rest_before(INT64_MAX);
   }
 
   void write(Message& message, const Attribute& attribute) {
