@@ -2,20 +2,25 @@
 
 # ruff: noqa: I001 - each import needs those above it
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from sculler import _core
 from sculler._core import Tensor, __version__, get_num_threads, set_num_threads
-from sculler.framework.dtype import *
-from sculler.framework.random import *
-from sculler import device, framework
-from sculler.device import *
-from sculler import tensor
-from sculler.tensor import *
-from sculler import autograd
-from sculler.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from sculler.framework.mode import *
-from sculler.framework.parameter import ParamAttr, create_parameter
+
+# `sculler slim` needs only `_core`, and importing NumPy and the API would be most of its time.
+_program = _sys.orig_argv[-len(_sys.argv) :][:2] if getattr(_sys, "argv", None) else []
+if _program[1:] != ["slim"] or _program[0].rpartition("/")[2] != "sculler":
+    from sculler.framework.dtype import *
+    from sculler.framework.random import *
+    from sculler import device, framework
+    from sculler.device import *
+    from sculler import tensor
+    from sculler.tensor import *
+    from sculler import autograd
+    from sculler.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+    from sculler.framework.mode import *
+    from sculler.framework.parameter import ParamAttr, create_parameter
 
 if _typing.TYPE_CHECKING:
     from sculler import io, metric, nn, optimizer, regularizer, sysconfig, utils, version, vision

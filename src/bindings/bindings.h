@@ -26,6 +26,7 @@ void bind_onnx_files(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_snapshots(nb::module_& module);
 void bind_rewrite(nb::module_& module);
+void bind_slim(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_predictor(nb::module_& module);
 void bind_onnx_runner(nb::module_& module);

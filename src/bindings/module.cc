@@ -22,6 +22,7 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_snapshots(module);
   bind_rewrite(module);
+  bind_slim(module);
   bind_export(module);
   bind_predictor(module);
   bind_onnx_runner(module);

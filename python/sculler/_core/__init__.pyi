@@ -266,6 +266,35 @@ class OnnxRunner:
     ) -> list[Any]:
         """A list is a sequence, and None an empty optional."""
 
+_SlimPorts: TypeAlias = Sequence[tuple[str, str | None]]
+_CheckInputs: TypeAlias = dict[str, list[int] | Tensor] | None
+_Listener: TypeAlias = Callable[[str], None] | None
+
+def slim_onnx(
+    model: OnnxModel,
+    inputs: _SlimPorts,
+    outputs: _SlimPorts,
+    input_shapes: dict[str, list[int]],
+    dtype: str | None,
+    skipped_optimizations: Sequence[str],
+    skipped_patterns: Sequence[str],
+    infers_shapes: bool,
+    size_threshold: int | None,
+    check_inputs: _CheckInputs,
+    log: _Listener,
+) -> tuple[OnnxModel, str]:
+    """The model, and the fault that the check found, if any. None asks for no check."""
+
+def slim_paddle(
+    model: Model, check_inputs: _CheckInputs, log: _Listener, on_unchanged: _Listener
+) -> tuple[Model, str]: ...
+def slim_optimization_names() -> list[str]: ...
+def slim_pattern_names() -> list[str]: ...
+def onnx_operator_counts(model: OnnxModel, /) -> dict[str, int]: ...
+def onnx_node_outputs(model: OnnxModel, /) -> list[tuple[str, str, str, list[int | str] | None]]:
+    """For each output of each node: the node's name and type, and the inferred dtype and shape."""
+
+def onnx_encoded_size(model: OnnxModel, /) -> int: ...
 def supported_onnx_operators() -> list[str]: ...
 
 class ProfilerScope:

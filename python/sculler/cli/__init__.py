@@ -13,7 +13,6 @@ import sys
 from collections.abc import Sequence
 
 import sculler
-from sculler.cli._failures import report
 
 _COMMANDS = {
     "run": "run a Paddle program on Sculler",
@@ -21,6 +20,7 @@ _COMMANDS = {
     "infer": "run a model on arrays or on an image",
     "compare": "find the first layer at which two models diverge",
     "convert": "write a model in another format",
+    "slim": "make an ONNX or Paddle model smaller",
     "bench": "time a model and its operators",
     "doctor": "report on this installation and try a small computation",
     "demo": "train a small CNN on handwritten digits, with no download",
@@ -56,5 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except Exception as error:
+        from sculler.cli._failures import report  # a run that succeeds need not wait for it
+
         report(arguments.parser.prog, error)
         return 1

@@ -1,0 +1,228 @@
+#include "formats/paddle/export/slim.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/files.h"
+#include "formats/paddle/export/capture.h"
+#include "formats/paddle/export/export.h"
+#include "formats/paddle/import/runner.h"
+#include "formats/paddle/model_files.h"
+#include "ir/builder.h"
+#include "ir/dead_code.h"
+#include "ir/structure.h"
+#include "rewrite/builtin_rules.h"
+#include "rewrite/passes.h"
+#include "rewrite/stages.h"
+
+namespace sculler::formats::paddle {
+namespace {
+
+// A capture for export keeps what only training needs, which hides these ops from the other rules.
+const RuleSet& freezing_rules() {
+  static const auto* const rules = new RuleSet(R"(
+rule freeze_batch_norm
+  match y = dormant_batch_norm(x, mean, variance, gamma?, beta?, epsilon, _)
+  emit y = batch_norm_frozen(x, mean, variance, gamma, beta, epsilon)
+
+rule freeze_dropout
+  match y = dormant_dropout(x, p, upscale)
+  emit y = x if upscale else x * (1 - p)
+)");
+  return *rules;
+}
+
+// Paddle's convolutions take no bias. Split off here, its reshaping is folded and not written.
+const RuleSet& bias_rules() {
+  static const auto* const rules = new RuleSet(R"(
+define column() = reshape(bias, [shape(y)[1]] + [1] * (rank(y) - 2))
+
+rule split_conv_bias
+  match y = conv(x, weight, bias, stride, padding, dilation, groups)
+  emit y = conv(x, weight, none, stride, padding, dilation, groups) + column()
+
+rule split_conv_same_bias
+  match y = conv_same(x, weight, bias, stride, dilation, groups)
+  emit y = conv_same(x, weight, none, stride, dilation, groups) + column()
+
+rule split_conv_transpose_bias
+  match y = conv_transpose(x, weight, bias, stride, padding, dilation, groups, extra, size)
+  emit y = conv_transpose(x, weight, none, stride, padding, dilation, groups, extra, size) + column()
+)");
+  return *rules;
+}
+
+using Rules = std::vector<std::string>;  // by name, as they fired
+
+// As constants, weights can be folded. Control flow keeps its own, or each region would get a copy.
+void make_constants(ir::Block& body, const Interface& interface) {
+  for (ir::Var* parameter : body.parameters()) {
+    const Tensor& value = interface.sources[parameter->index()].value;
+    if (!value.defined()) continue;
+    ir::Var* constant = ir::Builder(body.first()).var_for(value);
+    for (const ir::Use& use : ir::Uses(parameter->uses())) {
+      if (use.node->regions().empty()) use.node->set_operand(use.slot, constant);
+    }
+  }
+}
+
+// A weight costs no operation, unlike a constant in the program. One that is as it was keeps its
+// name.
+void make_weights(ir::Captured& captured, Interface& interface) {
+  ir::Block& body = captured.graph->body;
+  std::vector<ParameterSource>& sources = interface.sources;
+  const auto is_taken = [&](const std::string& name) {
+    return std::ranges::count(sources, name, &ParameterSource::name) +
+               std::ranges::count(interface.outputs, name) >
+           0;
+  };
+  int count = 0;
+  for (ir::Node* node : body.nodes()) {
+    if (!node->is(ir::constant_op())) continue;
+    const Tensor& data = node->data;
+    const auto is_same = [&](const ParameterSource& source) {
+      const Tensor& value = source.value;
+      return !source.name.empty() && value.defined() && value.bytes() == data.bytes() &&
+             value.dtype() == data.dtype() && value.shape() == data.shape() &&
+             value.strides() == data.strides();
+    };
+    const auto index = std::ranges::find_if(sources, is_same) - sources.begin();
+    if (index == std::ssize(sources)) {
+      if (!kFloating.contains(data.dtype())) continue;  // sizes and indices become attributes
+      std::string name;
+      while (name.empty() || is_taken(name)) name = format("folded_{}", count++);
+      sources.push_back({name, data, true});
+      captured.inputs.emplace_back();
+      body.add_parameter(node->result()->type);
+    }
+    node->result()->replace_uses_with(body.parameters()[index]);
+  }
+  ir::remove_dead_code(body);
+}
+
+// It stops once `rewrites` has `limit` of them.
+void apply_inference_rules(ir::Block& body, int64_t limit, Rules& rewrites) {
+  struct Enough {};
+  const auto note = [&](std::string_view rule, ir::Location) {
+    rewrites.emplace_back(rule);
+    if (std::ssize(rewrites) >= limit) throw Enough();
+  };
+  const std::vector<RuleSet> rules =
+      rewrite::users_rules({rewrite::exact_rules(), rewrite::recognition_rules(),
+                            rewrite::folding_rules(), rewrite::inference_rules()});
+  try {
+    while (std::ssize(rewrites) < limit && rewrite::apply_rules(body, rules, note))
+      rewrite::clean_up(body);
+  } catch (const Enough&) {
+    rewrite::clean_up(body);
+  }
+}
+
+Model rewritten(const Model& model, int64_t limit, Rules& rewrites) {
+  const Program& program = model.program;
+  Model result;
+  capture_for_export(
+      model, ImageSizes::kFree, [&](const ir::Captured& original, Interface interface) {
+        ir::Captured captured = {ir::clone(*original.graph), original.inputs, original.outputs};
+        ir::Block& body = captured.graph->body;
+        make_constants(body, interface);
+        rewrite::apply_rules(body, std::array{freezing_rules()}, {});
+        rewrite::clean_up(body);
+        rewrites.clear();
+        apply_inference_rules(body, limit, rewrites);
+        rewrite::apply_rules(body, std::array{bias_rules()}, {});
+        rewrite::fold_constants(body, INT64_MAX);
+        rewrite::clean_up(body);
+        make_weights(captured, interface);
+        result = export_graph(captured, interface, program.dialect);
+      });
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    result.program.variables[result.program.inputs[i].variable].shape =
+        program.variables[program.inputs[i].variable].shape;
+  }
+  result.origin = model.origin;
+  return result;
+}
+
+int64_t operation_count(const Model& model) {
+  int64_t count = 0;
+  for (const Block& block : model.program.blocks) count += std::ssize(block.operations);
+  return count;
+}
+
+uint64_t byte_count(const Model& model) {
+  uint64_t count = serialize(model.program).size();
+  for (const Tensor& weight : model.weights) count += weight.numel() * item_size(weight.dtype());
+  return count;
+}
+
+// Raises with the reason if there is none.
+Model smaller_model(const Model& model, Rules& rewrites) {
+  const Program& program = model.program;
+  require(!Runner(program).is_stateful(), "a run changes its weights");
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports)
+      require(program.variables[port.variable].lod_level == 0, "{} has a LoD", port.name);
+  }
+  Model result = rewritten(model, INT64_MAX, rewrites);
+  require(
+      operation_count(result) <= operation_count(model) && byte_count(result) < byte_count(model),
+      "rewriting makes it no smaller: {} operations and {} bytes would become {} and {}",
+      operation_count(model), byte_count(model), operation_count(result), byte_count(result));
+  return result;
+}
+
+std::vector<Held> evaluate(const Model& model, const TensorList& inputs) {
+  return run_op_by_op(Runner(model.program), inputs, model.weights);
+}
+
+Reference reference_of(const Model& model, const GivenInputs& given) {
+  const Program& program = model.program;
+  return naming(kCannotBeChecked, [&] {
+    std::vector<DeclaredInput> inputs;
+    for (const Port& port : program.inputs) {
+      const Variable& input = program.variables[port.variable];
+      require(input.dtype.has_value(), "the input {} has no declared dtype", port.name);
+      inputs.push_back({port.name, *input.dtype, input.shape});
+    }
+    std::vector<std::string> outputs(program.outputs.size());
+    std::ranges::transform(program.outputs, outputs.begin(), &Port::name);
+    return Reference(inputs, given, outputs,
+                     [&](const TensorList& x) { return evaluate(model, x); });
+  });
+}
+
+std::string find_fault(const Model& model, const Model& slimmed, const Rules& rewrites,
+                       const GivenInputs& given) {
+  const Reference reference = reference_of(model, given);
+  const auto difference_of = [&](const Model& other) {
+    return reference.difference([&](const TensorList& x) { return evaluate(other, x); });
+  };
+  const std::string difference = difference_of(slimmed);
+  if (difference.empty()) return {};
+  return blame(rewrites, difference, "writing it again", [&](int64_t count) {
+    Rules made;
+    return difference_of(rewritten(model, count, made));
+  });
+}
+
+}  // namespace
+
+Slimmed<Model> slim_model(const Model& model, const SlimRequest& request) {
+  Rules rewrites;
+  Slimmed<Model> result;
+  try {
+    result.model = smaller_model(model, rewrites);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kMemory || error.kind() == ErrorKind::kFormat) throw;
+    if (request.on_unchanged) request.on_unchanged(error.what());
+    if (request.check_inputs) naming(kCannotBeChecked, [&] { const Runner runner(model.program); });
+    return {model};
+  }
+  if (request.observer) std::ranges::for_each(rewrites, request.observer);
+  if (request.check_inputs)
+    result.fault = find_fault(model, result.model, rewrites, *request.check_inputs);
+  return result;
+}
+
+}  // namespace sculler::formats::paddle
