@@ -13,5 +13,7 @@ const RuleSet& recognition_rules();
 const RuleSet& folding_rules();
 // For model files, whose weights never change and get no gradients.
 const RuleSet& inference_rules();
+// Those of them that move shifts and scales into weights. The others add nodes to save time.
+const RuleSet& absorption_rules();
 
 }  // namespace sculler::rewrite

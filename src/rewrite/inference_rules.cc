@@ -3,7 +3,7 @@
 namespace sculler::rewrite {
 namespace {
 
-constexpr std::string_view kInference = R"(
+constexpr std::string_view kAbsorption = R"(
 # Model files keep a convolution's bias, and any scaling of its result, as operators of their own.
 define is_fixed(t) = t == none or (is_weight(t) and dtype(t) == dtype(y))
 define is_by_channel(t) = is_weight(t)
@@ -57,7 +57,9 @@ rule conv_transpose_batch_norm
   emit scale = gamma / sqrt(variance + epsilon)
   emit y = conv_transpose(x, weight, bias, stride, padding, dilation, groups, extra, size)
     * reshape(scale, column) + reshape(beta - mean * scale, column)
+)";
 
+constexpr std::string_view kForSpeed = R"(
 # Squeeze-and-excitation after a widening convolution. With the mean taken first, the wide result is
 # needed only once its scale is known, which then becomes an epilogue.
 rule mean_before_pointwise_conv
@@ -93,8 +95,13 @@ rule part_of_channel_shuffle
 
 }  // namespace
 
+const RuleSet& absorption_rules() {
+  static const auto* const rules = new RuleSet(kAbsorption);
+  return *rules;
+}
+
 const RuleSet& inference_rules() {
-  static const auto* const rules = new RuleSet(kInference);
+  static const auto* const rules = new RuleSet(std::string(kAbsorption).append(kForSpeed));
   return *rules;
 }
 

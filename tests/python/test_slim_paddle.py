@@ -104,9 +104,11 @@ def test_a_model_that_would_not_shrink_stays(tmp_path, capsys):
     assert before.program_bytes() == after.program_bytes()
 
 
-def test_a_real_model(tmp_path):
-    source = shared_folder("ppocr-cls")
+@pytest.mark.parametrize(("name", "height"), [("ppocr-cls", 48), ("ppocrv3-det", 64)])
+def test_a_real_model(tmp_path, name, height):
+    source = shared_folder(name)
     target = shutil.copytree(source, tmp_path / "copy")
     slim(target, target, model_check=True)
     assert count_of(_core.Model.load(target)) < count_of(_core.Model.load(source))
-    assert_same_outputs(outputs_of(target, [2, 3, 48, 96]), outputs_of(source, [2, 3, 48, 96]))
+    shape = [2, 3, height, 96]
+    assert_same_outputs(outputs_of(target, shape), outputs_of(source, shape))

@@ -109,7 +109,7 @@ void apply_inference_rules(ir::Block& body, int64_t limit, Rules& rewrites) {
   };
   const std::vector<RuleSet> rules =
       rewrite::users_rules({rewrite::exact_rules(), rewrite::recognition_rules(),
-                            rewrite::folding_rules(), rewrite::inference_rules()});
+                            rewrite::folding_rules(), rewrite::absorption_rules()});
   try {
     while (std::ssize(rewrites) < limit && rewrite::apply_rules(body, rules, note))
       rewrite::clean_up(body);
