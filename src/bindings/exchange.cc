@@ -1,5 +1,6 @@
 // Elements to and from other libraries: NumPy's arrays by copy, and DLPack without one.
 #include <dlpack/dlpack.h>
+#include <nanobind/ndarray.h>
 
 #include <algorithm>
 #include <array>
@@ -98,6 +99,22 @@ DLDataType dlpack_dtype(DType dtype) {
                                                        kDLInt,   kDLInt,   kDLFloat,   kDLBfloat,
                                                        kDLFloat, kDLFloat, kDLComplex, kDLComplex};
   return {kCodes.at(static_cast<size_t>(dtype)), static_cast<uint8_t>(item_size(dtype) * 8), 1};
+}
+
+// A large copy is quicker into the allocator's aligned huge pages, which the array then borrows.
+nb::object to_array_now(const Tensor& x) {
+  constexpr int64_t kLeastBorrowed = 1 << 18;
+  const Tracing paused(nullptr);
+  if (!x.has_storage() || x.numel() < kLeastBorrowed || x.dtype() == DType::kBFloat16)
+    return to_array(x);
+  synchronize(x);
+  const Tensor copy = contiguous_copy(x);
+  const Ints sizes = to_ints(x.shape());
+  const std::vector<size_t> shape(sizes.begin(), sizes.end());
+  const DLDataType type = dlpack_dtype(x.dtype());
+  return nb::ndarray<nb::numpy>(copy.bytes(), shape.size(), shape.data(), to_python(copy), nullptr,
+                                {type.code, type.bits, type.lanes})
+      .cast();
 }
 
 DType dtype_of(DLDataType type) {
@@ -235,10 +252,7 @@ void bind_exchange(nb::module_& module) {
     const Tracing paused(nullptr);
     return to_python(tensor_from_array(array));
   });
-  module.def("to_array_now", [](const Tensor& x) {
-    const Tracing paused(nullptr);
-    return to_array(x);
-  });
+  module.def("to_array_now", to_array_now);
   module.def("to_dlpack", to_dlpack, nb::arg("x"), nb::arg("is_versioned"), nb::arg("copy").none());
   module.def("from_dlpack", from_dlpack, nb::arg().none());
 }

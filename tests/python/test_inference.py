@@ -352,3 +352,25 @@ def test_types_and_version():
     assert (sizes["BOOL"], sizes["BFLOAT16"], sizes["INT32"], sizes["FLOAT64"]) == (1, 2, 4, 8)
     assert Config.Half is Config.Precision.Half is inference.PrecisionType(2)
     assert inference.get_version().startswith("version: 3.3.0\n")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "bool"])
+def test_a_large_result_is_copied_in_c_order_each_time(tmp_path, dtype):
+    conv = sculler.nn.Conv2D(3, 70, 1)
+    spec = sculler.static.InputSpec([1, 3, 61, 67], "float32", "x")
+    x = sculler.randn(spec.shape) * 9
+
+    class Model(sculler.nn.Sequential):
+        def forward(self, x):
+            return self[0](x).astype(dtype)
+
+    sculler.jit.save(Model(conv), str(tmp_path / "model"), [spec])
+    predictor = inference.create_predictor(inference.Config(str(tmp_path / "model.pdmodel")))
+    predictor.run([x])
+    handle = predictor.get_output_handle(predictor.get_output_names()[0])
+    first, second = handle.copy_to_cpu(), handle.copy_to_cpu()
+    del predictor, handle
+    first[...] = 0
+    assert second.flags.c_contiguous
+    expected = np.array(conv(x).astype(dtype).tolist(), dtype)
+    np.testing.assert_allclose(second, expected, rtol=1e-3, atol=1e-5, strict=True)

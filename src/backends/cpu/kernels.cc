@@ -18,6 +18,14 @@ bool is_broadcast(const Tensor& x, const Dims& shape) {
   return false;
 }
 
+int64_t copy_capacity(const Traversal& traversal) {
+  if (!traversal.transposes()) return kRunElements;
+  // From channels-last to a few large planes: the prefetcher follows only long runs in each.
+  constexpr int64_t kMostPlanes = 128, kPlaneRun = 512;
+  const bool has_planes = traversal.rows() <= kMostPlanes && traversal.cols() >= 4 * kPlaneRun;
+  return std::max(kSquareElements, has_planes ? traversal.rows() * kPlaneRun : 0);
+}
+
 }  // namespace
 
 KernelFamily::KernelFamily(void (*register_kernels)(KernelTable&)) noexcept {
@@ -29,7 +37,7 @@ void copy_into(const Tensor& target, const Tensor& source) {
   const std::array tensors = {&target, &source};
   Traversal traversal(tensors);
   if (target.dtype() == source.dtype()) {
-    traversal.cut_into_tiles(traversal.transposes() ? kSquareElements : kRunElements);
+    traversal.cut_into_tiles(copy_capacity(traversal));
   } else {
     traversal.cut_into_tiles(
         std::min(tile_capacity(target.dtype()), tile_capacity(source.dtype())));

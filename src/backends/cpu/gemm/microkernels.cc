@@ -320,7 +320,12 @@ HWY_NOINLINE void transpose_padded(const T* from, int64_t from_stride, int64_t r
 template <class T>
 void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t cols, T* to,
                int64_t to_stride) {
-  transpose_padded(from, from_stride, rows, cols, to, to_stride, rows);
+  // Where the result's lines lie far apart, a few at a time are written from end to end.
+  const int64_t band = to_stride > 4 * from_stride ? kLanes<T> : cols;
+  for (int64_t j = 0; j < cols; j += band) {
+    transpose_padded(from + j, from_stride, rows, std::min(band, cols - j), to + j * to_stride,
+                     to_stride, rows);
+  }
 }
 
 // Reads each source row from end to end, the order that hardware prefetchers follow best.
