@@ -1,9 +1,13 @@
 import os
+import signal
 
 import pytest
 
 # Every graph that a test compiles is verified after each pass.
 os.environ.setdefault("SCULLER_VERIFY_IR", "1")
+
+# A shell's background job starts with Ctrl-C ignored, which would hang the tests of it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
