@@ -109,12 +109,12 @@ def box_coder(priors, scales, target, variance, decode, normalized, axis):
     return np.concatenate(codes, -1) / scales
 
 
-def box_iou(x, y, normalized=True):
+def box_iou(x, y, normalized=True, epsilon=1e-10):
     extra, x = 0 if normalized else 1, x[:, None]
     common = np.minimum(x[..., 2:], y[:, 2:]) - np.maximum(x[..., :2], y[:, :2]) + extra
     shared = common.clip(0).prod(-1)
     return shared / (
-        sum((b[..., 2:] - b[..., :2] + extra).prod(-1) for b in (x, y)) - shared + 1e-10
+        sum((b[..., 2:] - b[..., :2] + extra).prod(-1) for b in (x, y)) - shared + epsilon
     )
 
 

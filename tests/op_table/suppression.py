@@ -68,7 +68,7 @@ def matrix_nms(regions, scores, least, least_after, top_k, keep, gaussian, sigma
         found = []
         for label, values in enumerate(scores[n]):
             order = best(values, least, top_k)
-            overlaps = np.triu(box_iou(image[order], image[order], normalized), 1)
+            overlaps = np.triu(box_iou(image[order], image[order], normalized, epsilon=0), 1)
             most = overlaps.max(0, initial=0)[:, None]
             linear = (1 - overlaps) / (1 - most)
             decay = np.exp((most**2 - overlaps**2) * sigma) if gaussian else linear
