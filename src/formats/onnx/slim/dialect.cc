@@ -25,9 +25,9 @@ Held computed(const Var* var, std::string& name) {
   const ir::Node* node = var->node();
   require(node != nullptr && Workspace::current().origin(*node).source == nullptr,
           "Folded needs constants");
-  std::vector<Held> inputs;
+  std::vector<Held> inputs(input_count(*node));
   for (int slot = 0; slot < input_count(*node); ++slot)
-    inputs.push_back(computed(node->operand(slot), name));
+    inputs[slot] = computed(node->operand(slot), name);
   return run(*node, inputs).at(0);
 }
 

@@ -13,6 +13,7 @@ namespace {
   "Tensor x, Tensor w, Tensor? b = None, str auto_pad = 'NOTSET', int[]? dilations = None, " \
   "int group = 1, int[]? kernel_shape = None, int[]? pads = None, int[]? strides = None"
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long schemas take two lines
 constexpr std::string_view kSchemas[] = {
     "Initializer()",
     "Opaque(Tensor[] values, str type, int attributes = 0)",
@@ -54,6 +55,7 @@ constexpr std::string_view kSchemas[] = {
     "Unsqueeze(Tensor x, Tensor axes)",
     "Where(Tensor condition, Tensor a, Tensor b)",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 #undef WINDOW
 

@@ -27,9 +27,12 @@ uint64_t bytes_of(const Var* var) {
   return constant ? constant->raw.view.size() : 0;
 }
 
-template <class T>
-void append(std::string& key, const T& item) {
-  key.append(reinterpret_cast<const char*>(&item), sizeof item);
+void append(std::string& key, int64_t bits) {
+  key.append(reinterpret_cast<const char*>(&bits), sizeof bits);
+}
+
+void append(std::string& key, const void* identity) {
+  append(key, reinterpret_cast<intptr_t>(identity));
 }
 
 // Bytes are compared last, and up to their first difference, so most weights are barely read.
@@ -276,7 +279,7 @@ void reuse_sizes(ir::Block& block) {
       const Facts& facts = facts_of(var);
       if (!facts.sizes || facts.constant || facts.sizes->contains(Dim::unknown())) continue;
       std::string key = format("{}{}", facts.element, *facts.shape);
-      for (const Dim size : *facts.sizes) append(key, size);
+      for (const Dim size : *facts.sizes) append(key, size.bits());
       Var* first = seen.try_emplace(key, var).first->second;
       if (first != var) {
         if (!var->uses().empty() && can_replace(var, first) &&
