@@ -216,6 +216,12 @@ def test_half_precision_leaves_foreign_operators_in_float32():
     assert_same_outputs(checked_run(half, x=x), checked_run(model, x=x.astype("float32")), 1e-2)
 
 
+def test_half_precision_refuses_a_sequence_in_both_types():
+    text = "g (seq(float[2]) x) => (float[2] y) { y = acme.Mystery(x) }"
+    with pytest.raises(NotImplementedError, match="'x' is needed both in float32 and in float16"):
+        slim(parsed(text, domains=["acme"]), dtype="fp16")
+
+
 @pytest.mark.parametrize(
     ("flag", "body"),
     [

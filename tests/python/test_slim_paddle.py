@@ -1,6 +1,7 @@
 """`sculler slim` on Paddle's model files."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import sculler
 from onnx_oracle import assert_same_outputs
 from sculler import _core, cli, nn
 from sculler.onnx import ModelCheckError, slim
-from shared_models import shared_folder
+from shared_models import shared_folder, with_seeded_weights
 
 LAYOUTS = [
     ("PIR", "prefix"),
@@ -69,12 +70,14 @@ def test_the_dialect_the_layout_and_the_ports_stay(network, tmp_path, dialect, l
     assert contents_of(again) == contents_of(target)
 
 
-def test_in_place(network, tmp_path):
-    network.save(tmp_path / "m")
+def test_in_place_both_dialects_follow_their_weights(network, tmp_path):
+    shutil.copytree(Path(network.origin).parent, tmp_path, dirs_exist_ok=True)
     expected = outputs_of(tmp_path / "m", [1, 3, 4, 4])
     slim(tmp_path / "m", tmp_path / "m")
-    assert count_of(_core.Model.load(tmp_path / "m")) < count_of(network)
-    assert_same_outputs(outputs_of(tmp_path / "m", [1, 3, 4, 4]), expected)
+    for program in (tmp_path / "m.json", tmp_path / "m.pdmodel"):
+        assert count_of(_core.Model.load(program)) < count_of(network)
+        assert_same_outputs(outputs_of(program, [1, 3, 4, 4]), expected)
+    assert sculler.jit.load(str(tmp_path / "m"))(sculler.ones([1, 3, 4, 4])).shape == [1, 4, 2, 2]
 
 
 def test_a_wrong_rule_is_named(network, tmp_path):
@@ -89,10 +92,9 @@ def test_refusals(network, tmp_path):
         slim(network.origin, tmp_path / "out", dtype="fp16")
     with pytest.raises(_core.PathError, match="keeps the format"):
         slim(network.origin, tmp_path / "out.onnx")
-    for dialect in ("PIR", "ProgramDesc"):
-        _core.convert_model(network, dialect).save(tmp_path / "both")
+    _core.convert_model(network, "ProgramDesc").save(tmp_path / "other")
     with pytest.raises(_core.PathError, match="not its own"):
-        slim(tmp_path / "both.json", tmp_path / "both.json")
+        slim(network.origin, tmp_path / "other")
 
 
 def test_a_model_that_would_not_shrink_stays(tmp_path, capsys):
@@ -112,3 +114,13 @@ def test_a_real_model(tmp_path, name, height):
     assert count_of(_core.Model.load(target)) < count_of(_core.Model.load(source))
     shape = [2, 3, height, 96]
     assert_same_outputs(outputs_of(target, shape), outputs_of(source, shape))
+
+
+def test_a_real_model_is_slimmed_to_the_end(tmp_path):
+    source = with_seeded_weights(
+        shared_folder("pir-programs") / "ppocrv5_mobile_rec.json", tmp_path
+    )
+    slim(source, f"{tmp_path}/once/")
+    slim(tmp_path / "once", f"{tmp_path}/twice/")
+    assert count_of(_core.Model.load(tmp_path / "once")) < count_of(_core.Model.load(source))
+    assert contents_of(tmp_path / "once") == contents_of(tmp_path / "twice")

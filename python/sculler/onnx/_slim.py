@@ -173,8 +173,22 @@ def _save_paddle(model: _core.Model, target: str) -> None:
         )
     elif layout == "prefix" and (os.path.isdir(target) or target.endswith(os.sep)):
         target = os.path.join(target, os.path.splitext(os.path.basename(source.program))[0])
-    # The two dialects of a prefix share their weights.
-    other = target + (".pdmodel" if model.dialect == "PIR" else ".json")
-    if layout == "prefix" and os.path.isfile(other):
-        raise _core.PathError(f"{other}: the new weights are not its own; choose another name")
-    model.save(target, layout)
+    if layout == "prefix":
+        _save_prefix(model, target)
+    else:
+        model.save(target, layout)
+
+
+def _save_prefix(model: _core.Model, prefix: str) -> None:
+    """The two dialects of a prefix share their weights, so in place both programs are replaced."""
+    dialect, suffix = ("ProgramDesc", ".pdmodel") if model.dialect == "PIR" else ("PIR", ".json")
+    other = prefix + suffix
+    if not os.path.isfile(other):
+        return model.save(prefix)
+    files = model.files_to_save(prefix)
+    if os.path.realpath(files.program) == os.path.realpath(model.origin):
+        twin, weights = _core.convert_model(model, dialect), model.weights_bytes()
+        if twin.weight_names == model.weight_names and twin.weights_bytes() == weights:
+            programs = {files.program: model.program_bytes(), other: twin.program_bytes()}
+            return _core.save_files(programs | dict.fromkeys(files.weights, weights))
+    raise _core.PathError(f"{other}: the new weights are not its own; choose another name")

@@ -143,6 +143,7 @@ void forget_shape(ValueType& type) {
 // Where nothing is inferred, the outputs keep their ranks, and the sizes that still hold.
 void infer_output_shapes(Model& model, bool are_sizes_stale) {
   std::vector<Shape> declared;
+  declared.reserve(model.graph.outputs.size());
   for (ValueInfo& output : model.graph.outputs)
     declared.push_back(std::exchange(output.type.shape, {}));
   infer_types(model);

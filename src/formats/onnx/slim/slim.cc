@@ -38,8 +38,8 @@ Reference reference_of(const Model& model, const GivenInputs& given) {
   return naming(kCannotBeChecked, [&] {
     std::vector<DeclaredInput> inputs;
     for (const ValueInfo* port : fed_inputs(model.graph)) inputs.push_back(declared(*port));
-    std::vector<std::string> outputs;
-    for (const ValueInfo& port : model.graph.outputs) outputs.push_back(port.name);
+    std::vector<std::string> outputs(model.graph.outputs.size());
+    std::ranges::transform(model.graph.outputs, outputs.begin(), &ValueInfo::name);
     return Reference(inputs, given, outputs,
                      [&](const TensorList& x) { return evaluate(model, x); });
   });

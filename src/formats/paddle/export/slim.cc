@@ -102,7 +102,7 @@ void make_weights(ir::Captured& captured, Interface& interface) {
 
 // It stops once `rewrites` has `limit` of them.
 void apply_inference_rules(ir::Block& body, int64_t limit, Rules& rewrites) {
-  struct Enough {};
+  struct Enough : std::exception {};
   const auto note = [&](std::string_view rule, ir::Location) {
     rewrites.emplace_back(rule);
     if (std::ssize(rewrites) >= limit) throw Enough();
@@ -208,20 +208,25 @@ std::string find_fault(const Model& model, const Model& slimmed, const Rules& re
 
 }  // namespace
 
+// What the exporter writes may simplify further, so it goes on until nothing shrinks.
 Slimmed<Model> slim_model(const Model& model, const SlimRequest& request) {
-  Rules rewrites;
-  Slimmed<Model> result;
-  try {
-    result.model = smaller_model(model, rewrites);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kMemory || error.kind() == ErrorKind::kFormat) throw;
-    if (request.on_unchanged) request.on_unchanged(error.what());
-    if (request.check_inputs) naming(kCannotBeChecked, [&] { const Runner runner(model.program); });
-    return {model};
+  if (request.check_inputs) naming(kCannotBeChecked, [&] { const Runner runner(model.program); });
+  Slimmed<Model> result = {model};
+  for (bool is_first = true; result.fault.empty(); is_first = false) {
+    Rules rewrites;
+    Model smaller;
+    try {
+      smaller = smaller_model(result.model, rewrites);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kMemory || error.kind() == ErrorKind::kFormat) throw;
+      if (is_first && request.on_unchanged) request.on_unchanged(error.what());
+      break;
+    }
+    if (request.observer) std::ranges::for_each(rewrites, request.observer);
+    if (request.check_inputs)
+      result.fault = find_fault(result.model, smaller, rewrites, *request.check_inputs);
+    result.model = std::move(smaller);
   }
-  if (request.observer) std::ranges::for_each(rewrites, request.observer);
-  if (request.check_inputs)
-    result.fault = find_fault(model, result.model, rewrites, *request.check_inputs);
   return result;
 }
 
