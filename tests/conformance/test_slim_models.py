@@ -6,12 +6,12 @@ import subprocess
 
 import onnx
 import pytest
-from onnx_oracle import assert_same_outputs, session_of
 from shared_runs import CASES, paths_of
 from test_onnx_exported_models import runs_for
 
 import onnx_models
 import sculler
+from onnx_oracle import assert_same_outputs, session_of
 from sculler import _core
 
 NAMES = [*onnx_models.MODELS, *CASES]
