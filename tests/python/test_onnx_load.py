@@ -232,3 +232,18 @@ def test_a_mask_does_not_learn():
     )
     weights = sculler.onnx.load(model.SerializeToString()).initializers
     assert not weights["gain"].stop_gradient and weights["mask"].stop_gradient
+
+
+def test_weights_in_constant_nodes_are_parameters():
+    model = parsed("""g (float[n, 2] x) => (float[n, 2] y) {
+        w = Constant<value = float[2, 2] {1, 2, 3, 4}>()
+        half = Constant<value = float[1] {0.5}>()
+        p = MatMul(x, w)
+        y = Mul(p, half)
+    }""")
+    layer = pickle.loads(pickle.dumps(sculler.onnx.load(model.SerializeToString())))
+    assert list(layer.initializers) == ["w"]
+    y = layer(sculler.to_tensor([[1.0, 2.0]]))
+    y.sum().backward()
+    assert y.tolist() == [[3.5, 5]]
+    assert layer.w.grad.tolist() == [[0.5, 0.5], [1, 1]]

@@ -1,6 +1,9 @@
 #include "formats/onnx/import/loaded_model.h"
 
+#include <algorithm>
+
 #include "formats/files.h"
+#include "formats/onnx/import/script.h"
 #include "ops/tracer.h"
 
 namespace sculler::formats::onnx {
@@ -43,6 +46,26 @@ class Detacher {
   bool keeps_constants_;
 };
 
+// Some exporters, paddle2onnx among them, write every weight as a Constant node.
+void find_weights_in_nodes(Graph& graph) {
+  if (std::ranges::any_of(graph.initializers, may_be_trained)) return;
+  std::vector<Node> kept;
+  for (Node& node : graph.nodes) {
+    const Attribute* value = node.find_attribute("value");
+    const bool is_weight = node.type == "Constant" && node.domain.empty() &&
+                           node.outputs.size() == 1 && value != nullptr &&
+                           value->tensors.size() == 1 && may_be_trained(value->tensors[0]) &&
+                           numel(to_dims(value->tensors[0].shape)) != 1;
+    if (is_weight) {
+      graph.initializers.push_back(value->tensors[0]);
+      graph.initializers.back().name = node.outputs[0];
+    } else {
+      kept.push_back(std::move(node));
+    }
+  }
+  graph.nodes = std::move(kept);
+}
+
 }  // namespace
 
 bool is_fixed(const Size& size) { return size.value && *size.value >= 0; }
@@ -57,6 +80,7 @@ std::optional<Ints> declared_shape(const ValueType& type) {
 LoadedModel::LoadedModel(Model model, bool can_be_written) : model_(std::move(model)) {
   const Tracing paused(nullptr);
   naming(model_.origin, [&] {
+    find_weights_in_nodes(model_.graph);
     runner_ = std::make_unique<Runner>(model_);
     for (const TensorData* data : runner_->weights()) {
       weights_.push_back(to_tensor(*data));

@@ -100,13 +100,6 @@ Held densified(const SparseData& data) {
   return held;
 }
 
-// A single number is nearly always part of a formula, like an epsilon or an exponent.
-bool may_be_trained(const TensorData& data) {
-  const bool is_float = data.element == Element::kFloat32 || data.element == Element::kFloat64 ||
-                        data.element == Element::kFloat16 || data.element == Element::kBFloat16;
-  return is_float && !data.shape.empty();
-}
-
 class Writer {
  public:
   Writer(const Model& model, Script& script) : model_(model), script_(script), functions_(model) {
@@ -356,6 +349,12 @@ class Writer {
 };
 
 }  // namespace
+
+bool may_be_trained(const TensorData& data) {
+  const bool is_float = data.element == Element::kFloat32 || data.element == Element::kFloat64 ||
+                        data.element == Element::kFloat16 || data.element == Element::kBFloat16;
+  return is_float && !data.shape.empty();
+}
 
 const Setting* Step::find(std::string_view name) const {
   const auto found = std::ranges::find(attributes, name, &Setting::name);

@@ -59,6 +59,8 @@ struct Script {
   Cells weight_cells;
 };
 
+// Not a single number, which is nearly always part of a formula, like an epsilon or an exponent.
+bool may_be_trained(const TensorData& data);
 // As in OperatorDef::types.
 std::string qualified_type(const Node& node);
 // Raises unless the operators are written for that opset.
