@@ -31,7 +31,7 @@ struct Packing {
   // Where the weights go, or null if they cannot be packed so.
   float* start_in(const Tensor& packed) const {
     float* header = packed.data<float>();
-    std::fill_n(header, packed.numel(), 0.0F);
+    fill(packed, 0);  // on all threads, since this is the first touch of its pages
     if (!fits(packed)) return nullptr;
     header[0] = static_cast<float>(form);
     header[1] = static_cast<float>(width());

@@ -1,3 +1,4 @@
+#include "core/thread_pool.h"
 #include "formats/paddle/tensor_record.h"
 
 #include <algorithm>
@@ -62,6 +63,14 @@ uint64_t element_bytes(const RecordHeader& header) {
   return header.shape.contains(0) ? 0 : extent;
 }
 
+// The system takes longer to supply fresh pages than to fill them, and can on all threads at once.
+void touch_pages(std::byte* start, int64_t bytes) {
+  constexpr int64_t kPage = 4096, kPagesPerThread = 256;
+  parallel_for(bytes / kPage, kPagesPerThread, [&](int64_t begin, int64_t end) {
+    for (int64_t page = begin; page < end; ++page) start[page * kPage] = {};
+  });
+}
+
 }  // namespace
 
 RecordHeader read_record_header(Source& source) {
@@ -90,6 +99,7 @@ Tensor read_record_elements(Source& source, const RecordHeader& header) {
   const uint64_t bytes = element_bytes(header);
   source.need(bytes);
   Tensor tensor = Tensor::empty(to_dims(header.shape), header.dtype);
+  touch_pages(tensor.bytes(), static_cast<int64_t>(bytes));
   source.read(tensor.bytes(), bytes);
   if (header.dtype == DType::kBool) {  // kernels count on 0 and 1
     for (uint8_t& flag : std::span(tensor.data<uint8_t>(), bytes)) flag = flag != 0;
