@@ -147,7 +147,8 @@ bool Predictor::Run() {
 bool Predictor::Run(const std::vector<paddle::Tensor>& inputs,
                     std::vector<paddle::Tensor>* outputs) {
   require(outputs != nullptr, "Run's outputs are null");
-  const std::vector<paddle::Tensor> given = inputs;  // the two lists may be one
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the two lists may be one
+  const std::vector<paddle::Tensor> given = inputs;
   outputs->clear();
   std::vector<LodTensor> values;
   values.reserve(given.size());

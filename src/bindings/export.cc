@@ -37,9 +37,9 @@ ExportedGraph of_capture(ir::Capture& capture, nb::handle outputs) {
 
 std::pair<ExportedGraph, std::vector<int>> of_program(ir::ProgramCapture& capture,
                                                       nb::handle outputs, nb::handle fed,
-                                                      std::vector<int> skipped) {
-  auto [captured, sources] = capture.link(to_tensors(outputs, "outputs"), to_tensors(fed, "fed"),
-                                          {true, std::move(skipped)});
+                                                      const std::vector<int>& skipped) {
+  auto [captured, sources] =
+      capture.link(to_tensors(outputs, "outputs"), to_tensors(fed, "fed"), {true, skipped});
   return {{std::make_shared<ir::Captured>(std::move(captured))}, std::move(sources)};
 }
 

@@ -71,7 +71,7 @@ Model from_memory(const nb::bytes& program, const std::optional<nb::bytes>& weig
   return model;
 }
 
-Model with_weights(const Model& model, nb::iterable weights) {
+Model with_weights(const Model& model, const nb::iterable& weights) {
   Model copy{.program = model.program, .origin = model.origin};
   for (const nb::handle weight : weights) {
     copy.weights.push_back(is_numpy_array(weight) ? tensor_from_array(weight)

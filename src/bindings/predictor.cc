@@ -68,7 +68,8 @@ nb::list run_with_lod(const Predictor& predictor, nb::handle inputs, nb::handle 
 
 // The lists go by port, and the outputs' entries are replaced. It does nothing, and returns false,
 // while an input is None.
-bool run_ports(const Predictor& predictor, nb::list values, nb::list lods, nb::handle observer) {
+bool run_ports(const Predictor& predictor, const nb::list& values, const nb::list& lods,
+               nb::handle observer) {
   const size_t count = predictor.inputs().size(), all = count + predictor.outputs().size();
   require(values.size() == all && lods.size() == all, "the model has {} ports", all);
   // A run that fails must not leave the last one's results to be read as its own.

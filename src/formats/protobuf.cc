@@ -41,7 +41,8 @@ template <class Float>
 void each_fixed(std::string_view rest, FunctionRef<void(double)> take) {
   while (!rest.empty()) {
     Float value = 0;
-    std::memcpy(&value, take_bytes(rest, sizeof value).data(), sizeof value);
+    const std::string_view bytes = take_bytes(rest, sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     take(value);
   }
 }

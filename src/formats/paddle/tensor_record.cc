@@ -1,5 +1,5 @@
-#include "core/thread_pool.h"
 #include "formats/paddle/tensor_record.h"
+#include "core/thread_pool.h"
 
 #include <algorithm>
 #include <span>

@@ -21,8 +21,8 @@ namespace {
 constexpr int kRegisters = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 32 : 16;
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int kMaxVectors = HWY_TARGET == HWY_AVX2 ? 3 : kPanelVectors;
-constexpr int kLeastSums = 8;                  // in flight, to keep the multipliers busy
-constexpr int kMaxRows = 9;                    // each takes a general register for its address
+constexpr int kLeastSums = 8;  // in flight, to keep the multipliers busy
+constexpr int kMaxRows = 9;    // each takes a general register for its address
 
 // A tile keeps its sums and a row of b in registers, and one scalar of a: on Arm, one for each row.
 constexpr int tile_rows(int vectors) {

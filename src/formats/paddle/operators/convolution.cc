@@ -36,7 +36,7 @@ struct Convolution {
 Tensor convolve(const Call& call) {
   const Convolution c(call);
   const Tensor x = call.flag("fuse_relu_before_depthwise_conv", false) ? relu(c.x) : c.x;
-  const Tensor y = c.order.restore(
+  Tensor y = c.order.restore(
       c.padding.is_same
           ? conv_same(x, c.weight, c.bias, c.stride, c.dilation, c.groups)
           : conv(x, c.weight, c.bias, c.stride, to_dims(c.padding.pairs), c.dilation, c.groups));

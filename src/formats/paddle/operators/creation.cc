@@ -102,8 +102,8 @@ Tensor key_for(const Call& call) {
 }
 
 Tensor uniform(const Call& call) {
-  const Tensor sample = random_uniform(key_for(call), given_shape(call), call.real("min", -1),
-                                       call.real("max", 1), given_dtype(call));
+  Tensor sample = random_uniform(key_for(call), given_shape(call), call.real("min", -1),
+                                 call.real("max", 1), given_dtype(call));
   const int64_t count = call.integer("diag_num", 0);
   if (count <= 0) return sample;
   const Tensor places = iota(count) * (call.size({"diag_step"}, 0) + 1);

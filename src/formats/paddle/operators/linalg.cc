@@ -17,7 +17,7 @@ using namespace operands;
 
 // Gauss-Jordan elimination with partial pivoting, on all the matrices at once.
 Tensor inverted(const Call& call) {
-  const Tensor x = call.input("Input");
+  Tensor x = call.input("Input");
   require_dtype("Input", x, kInexact);
   require(x.rank() >= 2 && unify(x.dim(-1), x.dim(-2)), "Input {} must hold square matrices",
           x.shape());

@@ -56,7 +56,7 @@ void write_into_array(Call& call) {
   require(index >= 0 && index <= length + kMaxGap, "cannot write at {} into an array of {} tensors",
           index, length);
   // Taking it out makes a loop that appends linear in time.
-  Held array = usable(source == target ? std::move(frame.state[source]) : frame.read(source));
+  Held array = usable(source == target ? std::move(frame.state[source]) : Held(frame.read(source)));
   if (index >= length) array.tensors.resize(index + 1, index > length ? zeros({0}, x.dtype()) : x);
   array.tensors[index] = x;
   array.is_set = true;
@@ -99,8 +99,8 @@ void combine(Call& call) {
 
 void split_list(Call& call) {
   const Held& list = held_in(call, "X");
-  std::vector<Held> elements;
-  for (int i = 0; i < list.tensors.size(); ++i) elements.push_back(element_of(list, i));
+  std::vector<Held> elements(list.tensors.size());
+  for (int i = 0; i < list.tensors.size(); ++i) elements[i] = element_of(list, i);
   call.frame().write_all(cells_in(call.step().outputs, "Out"), std::move(elements));
 }
 

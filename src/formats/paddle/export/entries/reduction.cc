@@ -12,7 +12,7 @@ using Type = Attribute::Type;
 
 // Computes in the result's dtype, as Sculler does with integers.
 Tensor write_reduction(Writer& w, In given, const Ints& axis, bool keepdim) {
-  const Tensor x = as_dtype(given, w.spec().dtype);
+  Tensor x = as_dtype(given, w.spec().dtype);
   if (x.rank() == 0) return x;
   const Ints axes = normalize_axes(axis, x.rank());
   Draft op = w.op();

@@ -46,7 +46,7 @@ class Spatial {
 
   // From a pair per axis. Paddle writes one number where they are all alike.
   Ints paddings(const Ints& given) const {
-    const Ints pairs = lifted(given, 0, 2);
+    Ints pairs = lifted(given, 0, 2);
     Ints halves;
     for (int i = 0; i < pairs.size(); i += 2) {
       if (pairs[i] != pairs[i + 1]) return pairs;
