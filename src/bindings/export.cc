@@ -40,7 +40,7 @@ std::pair<ExportedGraph, std::vector<int>> of_program(ir::ProgramCapture& captur
                                                       const std::vector<int>& skipped) {
   auto [captured, sources] =
       capture.link(to_tensors(outputs, "outputs"), to_tensors(fed, "fed"), {true, skipped});
-  return {{std::make_shared<ir::Captured>(std::move(captured))}, std::move(sources)};
+  return {{std::make_shared<ir::Captured>(std::move(captured))}, sources};
 }
 
 // For each parameter: its place among the arguments, the tensor that the code found, or None.
