@@ -56,8 +56,8 @@ def record(array, lod=()):
     return record_header(array.shape, array.dtype.name, lod) + array.tobytes()
 
 
-def variable(name, shape=(), dtype="float32", persistable=False, kind=7):
-    dense = field(1, tensor_description(shape, dtype))
+def variable(name, shape=(), dtype="float32", persistable=False, kind=7, lod_level=0):
+    dense = field(1, tensor_description(shape, dtype)) + (field(2, lod_level) if lod_level else b"")
     holds = {7: field(3, dense), 13: field(4, dense)}.get(kind, b"")
     return field(1, name) + field(2, field(1, kind) + holds) + field(3, persistable)
 

@@ -44,12 +44,8 @@ def test_paddles_run_here_and_convert(peer, other, on_sculler, request, tmp_path
     check_records(tmp_path, [PEERS[peer]])
 
     converted = tmp_path / "converted"
-    for name in ("convolutional", "transformer", "looping"):
+    for name in ("convolutional", "transformer", "looping", "appending"):
         run(*SCULLER, "convert", tmp_path / name, converted / f"{name}{PEERS[other]}")
-    refusal = run(
-        *SCULLER, "convert", tmp_path / "appending", converted / f"x{PEERS[other]}", status=1
-    )
-    assert "the length of a tensor array" in refusal.stderr
     shutil.copy(tmp_path / "saved.npz", converted)
     request.getfixturevalue(other)(PROGRAM, "run", converted, PEERS[other], timeout=300)
-    check_records(converted, [PEERS[other]], ["appending/", *UNTUNED[other]])
+    check_records(converted, [PEERS[other]], UNTUNED[other])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sculler
+from exported_onnx import checked_session
 from sculler import _core
 
 PROGRAM = Path(__file__).with_name("model_families_program.py")
@@ -38,3 +39,14 @@ def test_the_export_agrees_with_paddle(exports, name, optimize):
             np.testing.assert_allclose(result.numpy(), wanted, TOLERANCE, TOLERANCE, strict=True)
     if optimize and name not in PARTLY_COMPILED:
         assert "op by op" not in predictor.explain()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_its_onnx_agrees_with_paddle(exports, name):
+    folder, runs = exports
+    model, _ = _core.convert_to_onnx(_core.Model.load(str(folder / name / "model"), ""), 17, True)
+    session = checked_session(model.serialize())
+    for inputs, expected in runs[name]:
+        results = session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
+        for result, wanted in zip(results, expected.values(), strict=True):
+            np.testing.assert_allclose(result, wanted, TOLERANCE, TOLERANCE, strict=True)

@@ -15,6 +15,7 @@ import pytest
 from operator_cases import DESC, FAMILIES, PIR, cases_of
 
 import sculler
+from exported_onnx import checked_session
 from sculler import _core
 
 PEERS = {
@@ -76,3 +77,9 @@ def test_operator_agrees_with_paddle(exports, name, dialect):
             )
     if case.compiles:
         assert "op by op" not in predictor.explain()
+    if family == "control_flow" and not key.startswith("static_rnn_free"):
+        model, _ = _core.convert_to_onnx(_core.Model.load(str(folder / "model"), ""), 17, True)
+        session = checked_session(model.serialize())
+        results = session.run(None, {port.name: values[port.name] for port in session.get_inputs()})
+        for result, wanted in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result, wanted, case.tolerance, case.tolerance, strict=True)

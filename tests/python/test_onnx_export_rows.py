@@ -18,17 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 OLDEST, NEWEST = _core.OLDEST_EXPORTED_OPSET, _core.NEWEST_EXPORTED_OPSET
 
-WITHOUT_OPERATOR = [
-    "gather_tree",
-    "generate_proposals",
-    "host_call",
-    "matrix_nms",
-    "pack_weight",
-    "psroi_pool",
-    "random_truncated_normal",
-    "roi_pool",
-    "viterbi_decode",
-]
+WITHOUT_OPERATOR = ["host_call", "pack_weight", "random_truncated_normal"]
 # By op or by row: what cannot be exported, and what needs fixed sizes, with words of the error.
 REFUSED = {
     **dict.fromkeys(WITHOUT_OPERATOR, "ONNX has no operator"),
@@ -36,7 +26,6 @@ REFUSED = {
     "conversion.cast-complex64": "complex numbers",
     "conversion.cast-complex128": "complex numbers",
     "random.random_integers-widest": "ONNX draws only floats",
-    "suppression.multiclass_nms-boxes by class": "no boxes for each class",
 }
 NEED_FIXED_SIZES = {
     "rnn": "fixed sizes for the weights",

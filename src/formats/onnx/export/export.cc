@@ -6,6 +6,7 @@
 
 #include "formats/export/graph_walk.h"
 #include "formats/onnx/export/node_writer.h"
+#include "formats/onnx/export/subgraphs.h"
 #include "formats/paddle/export/capture.h"
 #include "sculler/grad_mode.h"
 
@@ -73,22 +74,9 @@ class Exporter final : GraphWalk {
     return writer_.named(source.name, Spec::of(source.value), source.value);
   }
 
-  // Its symbolic sizes are unknown.
-  ValueInfo info_of(const Tensor& x) {
-    ValueInfo info;
-    info.name = writer_.provisional_name(x);
-    info.type.kind = ValueType::Kind::kTensor;
-    info.type.element = element_of(x.dtype());
-    info.type.shape.emplace(x.rank());
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (x.dim(axis).is_int()) (*info.type.shape)[axis].value = x.size(axis);
-    }
-    return info;
-  }
-
   // Equal sizes have one name: their symbol's if the user chose it, or else their first place's.
   ValueInfo port(const Tensor& x, const std::string& port_name) {
-    ValueInfo info = info_of(x);
+    ValueInfo info = info_of(writer_, x);
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (x.dim(axis).is_int()) continue;
       std::string& name = size_names_[x.dim(axis).bits()];
@@ -116,30 +104,16 @@ class Exporter final : GraphWalk {
     return results;
   }
 
-  // A subgraph's outputs must be its own nodes' results, and all different.
-  void yield(Graph& graph, const TensorList& values, const Specs& specs) {
-    for (int i = 0; i < values.size(); ++i) {
-      const std::string name = writer_.provisional_name(values[i]);
-      const auto gives_it = [&](const Node& node) {
-        return std::ranges::count(node.outputs, name) > 0;
-      };
-      const bool is_own = std::ranges::any_of(graph.nodes, gives_it) &&
-                          std::ranges::count(graph.outputs, name, &ValueInfo::name) == 0;
-      graph.outputs.push_back(
-          info_of(is_own ? OpWriter::tensor_for(OpWriter::variable_of(values[i]), specs[i])
-                         : writer_.op("Identity", {values[i]}).result(specs[i])));
-    }
-  }
-
   TensorList write_if(const ir::Node& node) override {
     Specs specs;
     for (const ir::Var* var : node.results()) specs.push_back(spec_of(var));
     NodeDraft choice = writer_.op("If", {value_of(node.operand(0))});
     for (int i = 0; i < 2; ++i) {
-      choice.graph(
-          i == 0 ? "then_branch" : "else_branch", writer_.write_subgraph([&](Graph& branch) {
-            yield(branch, write_region(node.region(i), operands_after_condition(node)), specs);
-          }));
+      choice.graph(i == 0 ? "then_branch" : "else_branch",
+                   writer_.write_subgraph([&](Graph& branch) {
+                     yield(writer_, branch,
+                           write_region(node.region(i), operands_after_condition(node)), specs);
+                   }));
     }
     return choice.results(specs);
   }
@@ -152,13 +126,13 @@ class Exporter final : GraphWalk {
     inputs.insert(0, Tensor());
     NodeDraft loop = writer_.op("Loop", inputs);
     loop.graph("body", writer_.write_subgraph([&](Graph& body) {
-      body.inputs.push_back(info_of(writer_.fresh({{}, DType::kInt64})));
+      body.inputs.push_back(info_of(writer_, writer_.fresh({{}, DType::kInt64})));
       TensorList state;
       for (const Spec& spec : specs) {
         state.push_back(writer_.fresh(spec));
-        body.inputs.push_back(info_of(state.back()));
+        body.inputs.push_back(info_of(writer_, state.back()));
       }
-      yield(body, carried.of(write_region(node.region(), carried.values(state))), specs);
+      yield(writer_, body, carried.of(write_region(node.region(), carried.values(state))), specs);
     }));
     TensorList last = loop.results({specs.begin() + 1, specs.end()});
     last.insert(0, Tensor());
@@ -198,10 +172,12 @@ Model export_graph(const ir::Captured& captured, const Interface& interface, Ops
 Model convert(const paddle::Model& model, OpsetChoice opset) {
   check_choice(opset);
   Model converted;
-  paddle::capture_for_export(model, paddle::ImageSizes::kFreeUnlessConstrained,
-                             [&](const ir::Captured& captured, const Interface& interface) {
-                               converted = export_graph(captured, interface, opset);
-                             });
+  paddle::capture_for_export(
+      model, paddle::ImageSizes::kFreeUnlessConstrained,
+      [&](const ir::Captured& captured, const Interface& interface) {
+        converted = export_graph(captured, interface, opset);
+      },
+      /*offsets_as_inputs=*/true);
   converted.origin = model.origin;
   return converted;
 }

@@ -15,8 +15,10 @@ enum class ImageSizes : uint8_t {
 };
 
 // Calls `write` on the model's graph. If that raises, it is called again on a graph with the
-// declared sizes. Errors name the model's file.
+// declared sizes. Errors name the model's file. With `offsets_as_inputs`, a model of sequences
+// gets an input NAME.lodN for each level of an input's offsets.
 void capture_for_export(const Model& model, ImageSizes sizes,
-                        FunctionRef<void(const ir::Captured&, const Interface&)> write);
+                        FunctionRef<void(const ir::Captured&, const Interface&)> write,
+                        bool offsets_as_inputs = false);
 
 }  // namespace sculler::formats::paddle

@@ -4,6 +4,8 @@
 
 #include "formats/held.h"
 #include "formats/paddle/import/frame.h"
+#include "formats/paddle/import/packed_array.h"
+#include "ops/dormant.h"
 #include "ops/rules.h"
 #include "ops/tracer.h"
 #include "sculler/access.h"
@@ -30,6 +32,8 @@ void for_each_tensor(const Call& call, Name slot,
                      FunctionRef<void(const Held&, const Tensor&)> visit) {
   for (const Cell cell : cells_in(call.step().inputs, slot)) {
     const Held& held = call.frame().read(cell);
+    if (PackedArray::is_in(held))
+      fail(ErrorKind::kCapture, "the length of the tensor array {} is not fixed", slot);
     for (const Tensor& tensor : held.tensors) visit(held, tensor);
   }
 }
@@ -76,8 +80,14 @@ Dims sizes_of(const Call& call, Call::Names names, FunctionRef<Dims(const Tensor
       append_elements(held, x, numbers);
       return append(numbers);
     }
+    // Each tensor of a list is one number, even where the capture cannot tell.
+    const bool is_one =
+        is_exporting() &&
+        (name->ends_with("List") || cells_in(call.step().inputs, *name).size() > 1) &&
+        !all_ints(x.shape());
+    const Tensor own = is_one ? reshape(x, {1}) : x;
     const Dims part =
-        settle(kInteger.contains(x.dtype()) ? x : cast(x, DType::kInt64), sizes.size());
+        settle(kInteger.contains(x.dtype()) ? own : cast(own, DType::kInt64), sizes.size());
     sizes.append(part.begin(), part.end());
   });
   return sizes;

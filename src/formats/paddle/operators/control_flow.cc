@@ -6,6 +6,8 @@
 
 #include "formats/held.h"
 #include "formats/paddle/import/frame.h"
+#include "formats/paddle/import/packed_array.h"
+#include "ops/dormant.h"
 #include "ops/rules.h"
 #include "ops/tracer.h"
 #include "sculler/access.h"
@@ -72,6 +74,43 @@ Held stand_in_for(Held value) {
   return value;
 }
 
+// Whether they are tensor arrays that no one list of tensors can stand for.
+bool differ_in_length(const Held& a, const Held& b) {
+  return a.tensors.size() != b.tensors.size() || PackedArray::is_in(a) != PackedArray::is_in(b);
+}
+
+bool differ_in_kind(const Held& a, const Held& b) {
+  return a.tensors.size() == 1 && b.tensors.size() == 1 &&
+         (a.tensors[0].rank() != b.tensors[0].rank() ||
+          a.tensors[0].dtype() != b.tensors[0].dtype());
+}
+
+// Such as boxes that an operator has grouped by image, and others that a program makes up.
+bool lacks_offsets(const Held& own, const Held& other) {
+  return own.lod.empty() && other.lod.size() == 1 && own.tensors.size() == 1 &&
+         own.tensors[0].rank() > 0;
+}
+
+Held as_one_sequence(const Held& value) {
+  Held own = usable(value);
+  own.lod = {tensor_of_sizes({0, own.tensors[0].dim(0)}, DType::kInt64)};
+  return own;
+}
+
+// For an export, which cannot fall back: gives a branch's value the form of the other branch's.
+Held conformed(Held own, const Held& other) {
+  if (!is_exporting()) return own;
+  if (differ_in_length(own, other)) return PackedArray(own, other).held();
+  if (differ_in_kind(own, other) && numel(own.tensors[0].shape()) == 1) {
+    // One number starts a sum, or as a constant stands in for a variable that has no value yet.
+    const Tensor &number = own.tensors[0], &like = other.tensors[0];
+    const bool is_placeholder = own.is_constant && !other.is_constant;
+    if (is_placeholder || (number.rank() < like.rank() && number.dtype() == like.dtype()))
+      own = Held::of(cast(reshape(only_tensor(own), Dims(like.rank(), 1)), like.dtype()));
+  }
+  return lacks_offsets(own, other) ? as_one_sequence(own) : own;
+}
+
 Values trace_branches(const Call& call, const Tensor& condition,
                       FunctionRef<Values(Frame&, bool)> run) {
   const Regions regions(call);
@@ -94,6 +133,7 @@ Values trace_branches(const Call& call, const Tensor& condition,
                 if_false.size());
         for (size_t i = 0; i < own.size(); ++i) {
           if (is_missing(own, i)) own[i] = stand_in_for(other[i]);
+          if (!is_missing(other, i)) own[i] = conformed(own[i], other[i]);
         }
         if (!branch) require_same_structure(own, other);
         return flattened(own);
@@ -137,15 +177,19 @@ void conditional_block(Call& call) {
 
 Held selected(const Frame& frame, std::span<const Cell> choices, const Tensor& mask, int first) {
   if (choices.size() == 1) return frame.read(choices[0]);
-  Values if_true, if_false;
-  const TensorList results = ir::cond(
-      equal(mask, first), [&] { return flattened(if_true = {frame.read(choices[0])}); },
-      [&] {
-        if_false = {selected(frame, choices.subspan(1), mask, first + 1)};
-        require_same_structure(if_true, if_false);
-        return flattened(if_false);
+  Held if_true = frame.read(choices[0]), if_false;
+  const TensorList results = ir::cond_in_two_steps(
+      equal(mask, first),
+      [&](bool branch) {
+        if (!branch) if_false = selected(frame, choices.subspan(1), mask, first + 1);
+      },
+      [&](bool branch) {
+        Held& own = branch ? if_true : if_false;
+        own = conformed(own, branch ? if_false : if_true);
+        if (!branch) require_same_structure({if_true}, {if_false});
+        return flattened({own});
       });
-  return unflattened(results, if_true)[0];
+  return unflattened(results, {if_true})[0];
 }
 
 void select_input(Call& call) {
@@ -176,12 +220,13 @@ Values turn_of_loop(const Call& call, Frame& frame, Values values) {
   return next;
 }
 
-Values trace_loop(const Call& call, const Held& condition, const Values& values,
-                  const Cells& carried) {
+// Nothing if it may give up and, in an export, a turn changes the rank or dtype of a value.
+std::optional<Values> trace_loop(const Call& call, const Held& condition, const Values& values,
+                                 const Cells& carried, bool may_give_up) {
   const Regions regions(call);
-  const Values initial = with_cells(values, call.frame(), carried);
+  Values initial = with_cells(values, call.frame(), carried), next;
   const auto body = [&](const TensorList& tensors) {
-    Values next = regions.trace([&](Frame& frame) {
+    next = regions.trace([&](Frame& frame) {
       Values current = unflattened(tensors, initial);
       frame.write_all(carried, {current.begin() + std::ssize(values), current.end()});
       current.resize(values.size());
@@ -189,10 +234,29 @@ Values trace_loop(const Call& call, const Held& condition, const Values& values,
     });
     const Tensor goes_on = only_tensor(next.front());
     next.erase(next.begin());
+    for (size_t i = 0; is_exporting() && i < std::min(next.size(), initial.size()); ++i) {
+      if (lacks_offsets(next[i], initial[i])) next[i] = as_one_sequence(next[i]);
+    }
     require_same_structure(initial, next);
     return ir::LoopStep{goes_on, flattened(next)};
   };
-  return unflattened(ir::while_loop(only_tensor(condition), flattened(initial), body), initial);
+  while (true) {
+    try {
+      next.clear();
+      return unflattened(ir::while_loop(only_tensor(condition), flattened(initial), body), initial);
+    } catch (const Error&) {
+      if (!is_exporting() || next.size() != initial.size()) throw;
+      bool adapts = false;
+      for (size_t i = 0; i < next.size(); ++i) {
+        if (may_give_up && differ_in_kind(initial[i], next[i])) return std::nullopt;
+        const bool packs = !PackedArray::is_in(initial[i]) && differ_in_length(initial[i], next[i]);
+        if (!packs && !lacks_offsets(initial[i], next[i])) continue;
+        initial[i] = packs ? PackedArray(initial[i], next[i]).held() : as_one_sequence(initial[i]);
+        adapts = true;
+      }
+      if (!adapts) throw;
+    }
+  }
 }
 
 // The variables that pass from one turn to the next.
@@ -227,6 +291,21 @@ bool starts_with_placeholder(const Call& call, const Values& values) {
   return false;
 }
 
+// The loop as a branch that holds its first turn, and then a loop of the others.
+Values trace_first_turn_apart(const Call& call, const Held& condition, const Values& values) {
+  return trace_branches(call, only_tensor(condition), [&](Frame& frame, bool turns) {
+    if (!turns) return values;
+    const Call inner(call.step(), frame);
+    const Values next = turn_of_loop(inner, frame, values);
+    const Cells carried = carried_cells(inner);
+    Values last =
+        trace_loop(inner, next.front(), {next.begin() + 1, next.end()}, carried, false).value();
+    frame.write_all(carried, {last.begin() + std::ssize(values), last.end()});
+    last.resize(values.size());
+    return last;
+  });
+}
+
 void loop(Call& call) {
   // A graph has no tensor that holds an array, so a loop that changes one is unrolled if it can be.
   Frame& frame = call.frame();
@@ -250,7 +329,10 @@ void loop(Call& call) {
     if (current_tracer() == nullptr) check_interrupt();
   }
   const Cells carried = carried_cells(call);
-  frame.write_all(joined(results, carried), trace_loop(call, condition, values, carried));
+  if (std::optional<Values> last = trace_loop(call, condition, values, carried, true))
+    return frame.write_all(joined(results, carried), *std::move(last));
+  frame.write_all(joined(results, call.step().changed),
+                  trace_first_turn_apart(call, condition, values));
 }
 
 int64_t step_count(const TensorList& sequences) {

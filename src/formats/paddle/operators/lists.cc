@@ -1,10 +1,14 @@
 // Tensor arrays and PIR's lists, and the operators that only pass a variable on. Under a capture an
-// array is still a list of tensors, so its length and the positions in it must be constants.
+// array is still a list of tensors, so its length and the positions in it must be constants. An
+// export packs an array for which they are not.
 #include "formats/paddle/import/lists.h"
 
 #include <algorithm>
 
+#include "formats/held.h"
 #include "formats/paddle/import/frame.h"
+#include "formats/paddle/import/packed_array.h"
+#include "ops/dormant.h"
 #include "ops/rules.h"
 #include "ops/slice_range.h"
 #include "sculler/ops/manipulation.h"
@@ -44,14 +48,32 @@ Held part_of(const Held& list, int64_t start, int64_t stop) {
   return {{first, first + range.count.value()}, {}, true, list.is_constant};
 }
 
+// Whether the step must work on the array as a PackedArray, given the slot of a position in it.
+bool needs_packing(const Call& call, const Held& array, Call::Name position) {
+  return PackedArray::is_in(array) ||
+         (is_exporting() && call.has_input(position) && !is_at_hand(held_in(call, position)));
+}
+
+// Counted from the start.
+Dim position_in(const Call& call, Call::Names names, const PackedArray& array) {
+  const Dims given = call.positions(names, {array.length()});
+  require(given.size() == 1, "a position must be one number, not {}", given.size());
+  return known_at_most(given[0], -1) ? given[0] + array.length() : given[0];
+}
+
 void write_into_array(Call& call) {
   // Positions that are skipped get empty tensors, which are not worth any number of.
   constexpr int64_t kMaxGap = 1 << 16;
   Frame& frame = call.frame();
   const Tensor x = call.input("X");
-  const int64_t index = call.integer("I");
   const Cell target = only_cell(call.step().outputs, "Out");
   const Cell source = call.is_pir() ? only_cell(call.step().inputs, "Array") : target;
+  if (needs_packing(call, frame.read(source), "I")) {
+    PackedArray array(frame.read(source), Held::of(x));
+    array.write(call.size({"I"}), x);
+    return frame.write(target, array.held());
+  }
+  const int64_t index = call.integer("I");
   const int64_t length = frame.read(source).tensors.size();
   require(index >= 0 && index <= length + kMaxGap, "cannot write at {} into an array of {} tensors",
           index, length);
@@ -66,6 +88,14 @@ void write_into_array(Call& call) {
 
 void pop_from_array(Call& call) {
   Held array = held_in(call, "X");
+  if (PackedArray::is_in(array)) {
+    PackedArray packed(array);
+    const int64_t given = call.integer("index", -1);
+    const Dim position = given < 0 ? packed.length() + given : given;
+    call.set("Out", packed.at(position));
+    packed.erase(position);
+    return give(call, "Array", packed.held());
+  }
   const int64_t index = position_in(array, call.integer("index", -1));
   give(call, "Out", element_of(array, index));
   array.tensors.erase(index);
@@ -73,10 +103,15 @@ void pop_from_array(Call& call) {
 }
 
 void array_to_tensor(Call& call) {
-  const TensorList tensors = call.inputs("X");
-  require(!tensors.empty(), "the array is empty");
   const int64_t axis = call.integer("axis", 0);
   const bool stacks = call.flag("use_stack", false);
+  if (const Held& held = held_in(call, "X"); PackedArray::is_in(held)) {
+    const PackedArray array(held);
+    call.set("Out", stacks ? array.stacked(axis) : array.concatenated(axis));
+    return call.set("OutIndex", cast(array.sizes_along(axis), DType::kInt32));
+  }
+  const TensorList tensors = call.inputs("X");
+  require(!tensors.empty(), "the array is empty");
   call.set("Out", stacks ? stack(tensors, axis) : concat(tensors, axis));
   if (!call.wants("OutIndex")) return;
   Dims lengths;
@@ -91,6 +126,8 @@ void combine(Call& call) {
   const std::vector<Held> values = call.frame().read_all(cells_in(call.step().inputs, "X"));
   Held list = {.is_constant = std::ranges::all_of(values, &Held::is_constant)};
   for (const Held& value : values) {
+    if (PackedArray::is_in(value))
+      fail(ErrorKind::kCapture, "the length of a tensor array in the list is not fixed");
     for (const Tensor& x : value.tensors)
       list.tensors.push_back(list.is_constant ? x : usable(value, x));
   }
@@ -107,14 +144,26 @@ void split_list(Call& call) {
 void pass_on(Call& call) { give(call, "Out", held_in(call, "X")); }
 
 void element_at(Call& call, Call::Names index) {
-  give(call, "Out", element_of(held_in(call, "X"), call.size(index).value()));
+  const Held& held = held_in(call, "X");
+  if (!needs_packing(call, held, *index.begin()))
+    return give(call, "Out", element_of(held, call.size(index).value()));
+  const PackedArray array(held);
+  call.set("Out", array.at(position_in(call, index, array)));
 }
 
 void slice_array(Call& call, Call::Name input) {
-  const Dim start = call.size({"StartsTensor", "StartsTensorList", "starts"});
-  const Dim stop = call.size({"EndsTensor", "EndsTensorList", "ends"});
   const Held& array = held_in(call, input);
   const bool gives_array = call.frame().is_array(only_cell(call.step().outputs, "Out"));
+  if (PackedArray::is_in(array)) {
+    PackedArray packed(array);
+    const Dim first = position_in(call, {"StartsTensor", "StartsTensorList", "starts"}, packed);
+    if (!gives_array) return call.set("Out", packed.at(first));
+    packed.keep(max(first, 0),
+                max(position_in(call, {"EndsTensor", "EndsTensorList", "ends"}, packed), 0));
+    return give(call, "Out", packed.held());
+  }
+  const Dim start = call.size({"StartsTensor", "StartsTensorList", "starts"});
+  const Dim stop = call.size({"EndsTensor", "EndsTensorList", "ends"});
   give(
       call, "Out",
       gives_array ? part_of(array, start.value(), stop.value()) : element_of(array, start.value()));
@@ -129,8 +178,11 @@ void register_lists(OperatorTable& table) {
              .pir = "array_read(X, I) -> Out; slice_array_dense(X, I) -> Out",
              .run = [](Call& call) { element_at(call, {"I"}); }});
   table.add({.desc = "lod_array_length", .pir = "array_length(X) -> Out", .run = [](Call& call) {
+               const Held& array = held_in(call, "X");
                const Tensor length =
-                   tensor_of_sizes({held_in(call, "X").tensors.size()}, DType::kInt64);
+                   tensor_of_sizes({PackedArray::is_in(array) ? PackedArray(array).length()
+                                                              : Dim(array.tensors.size())},
+                                   DType::kInt64);
                const Variable* declared = call.declared_output("Out");
                const bool is_scalar = declared && declared->shape && declared->shape->empty();
                call.set("Out", is_scalar ? reshape(length, {}) : length);

@@ -1,6 +1,9 @@
 // Paddle 1.x's recurrent operators. Their Input is already multiplied by the input weight.
 #include "formats/paddle/operators/layers.h"
 #include "formats/paddle/operators/sequences.h"
+#include "ir/control_flow.h"
+#include "ops/dormant.h"
+#include "sculler/ops/indexing.h"
 #include "sculler/ops/linalg.h"
 #include "sculler/ops/manipulation.h"
 #include "sculler/ops/recurrent.h"
@@ -26,6 +29,32 @@ struct Batch {
                                 : zeros({sequences.count(), size}, steps.dtype());
   }
 
+  // The states after each step, stacked. `next` takes a step's input and the states before it.
+  TensorList scan(TensorList states, FunctionRef<TensorList(In, const TensorList&)> next) const {
+    const int count = states.size();
+    if (steps.dim(0).is_int() || !is_exporting()) {
+      std::vector<TensorList> rows(count);
+      for (int64_t step = 0; step < steps.dim(0).value(); ++step) {
+        states = next(select(steps, 0, step), states);
+        for (int i = 0; i < count; ++i) rows[i].push_back(states[i]);
+      }
+      for (int i = 0; i < count; ++i) states[i] = stack(rows[i]);
+      return states;
+    }
+    // The loop carries the states, their stacks and the step's number.
+    for (int i = 0; i < count; ++i)
+      states.push_back(zeros({steps.dim(0), states[i].dim(0), states[i].dim(1)}, steps.dtype()));
+    states.push_back(zeros({}, DType::kInt64));
+    states = ir::while_loop(states.back() < steps.dim(0), states, [&](const TensorList& old) {
+      const Tensor& step = old.back();
+      TensorList values = next(gather(steps, {step}), {old.begin(), old.begin() + count});
+      for (int i = 0; i < count; ++i) values.push_back(scatter(old[count + i], {step}, values[i]));
+      values.push_back(step + 1);
+      return ir::LoopStep{values.back() < steps.dim(0), values};
+    });
+    return {states.begin() + count, states.end() - 1};
+  }
+
   Sequences sequences;
   bool is_reversed;
   Tensor steps;
@@ -43,7 +72,8 @@ void lstm(Call& call) {
   const Dim size = weight.dim(0);
   const Dims quarters(4, size);
   const Batch batch(call, narrow(bias, 0, 0, 4 * size));
-  Tensor hidden = batch.first_state(call, "H0", size), cell = batch.first_state(call, "C0", size);
+  const Tensor hidden = batch.first_state(call, "H0", size),
+               cell = batch.first_state(call, "C0", size);
   const bool has_peepholes = call.flag("use_peepholes", true);
   const std::string gate = call.text("gate_activation", "sigmoid");
   const std::string of_candidate = call.text("candidate_activation", "tanh");
@@ -60,20 +90,17 @@ void lstm(Call& call) {
                         unsqueeze(hidden, {0}), unsqueeze(cell, {0}), {}, "LSTM");
     for (Tensor& state : states) state = select(state, 2, 0);
   } else {
-    const auto opening = [&](In sum, int64_t peephole) {
+    const auto opening = [&](In sum, In seen, int64_t peephole) {
       return activate(
-          has_peepholes ? sum + cell * narrow(bias, 0, (4 + peephole) * size, size) : sum, gate);
+          has_peepholes ? sum + seen * narrow(bias, 0, (4 + peephole) * size, size) : sum, gate);
     };
-    TensorList hiddens, cells;
-    for (int64_t step = 0; step < batch.steps.dim(0).value(); ++step) {
-      const TensorList sums =
-          split(select(batch.steps, 0, step) + matmul(hidden, weight), quarters, -1);
-      cell = opening(sums[1], 0) * activate(sums[0], of_candidate) + opening(sums[2], 1) * cell;
-      hidden = opening(sums[3], 2) * activate(cell, of_cell);
-      hiddens.push_back(hidden);
-      cells.push_back(cell);
-    }
-    states = {stack(hiddens), stack(cells)};
+    const TensorList all = batch.scan({hidden, cell}, [&](In input, const TensorList& old) {
+      const TensorList sums = split(input + matmul(old[0], weight), quarters, -1);
+      const Tensor next = opening(sums[1], old[1], 0) * activate(sums[0], of_candidate) +
+                          opening(sums[2], old[1], 1) * old[1];
+      return TensorList{opening(sums[3], next, 2) * activate(next, of_cell), next};
+    });
+    states = {all[0], all[1]};
   }
   call.set("Hidden", batch.rows_of(states[0]));
   if (call.wants("Cell")) call.set("Cell", batch.rows_of(states[1]));
@@ -123,12 +150,10 @@ void gru(Call& call) {
   const GruCell cell(call, call.text("gate_activation", "sigmoid"),
                      call.text("activation", "tanh"));
   const Batch batch(call, call.optional_input("Bias"));
-  Tensor hidden = batch.first_state(call, "H0", cell.size);
-  TensorList hiddens;
-  for (int64_t step = 0; step < batch.steps.dim(0).value(); ++step) {
-    hiddens.push_back(hidden = cell(select(batch.steps, 0, step), hidden).hidden);
-  }
-  call.set("Hidden", batch.rows_of(stack(hiddens)));
+  const TensorList all = batch.scan(
+      {batch.first_state(call, "H0", cell.size)},
+      [&](In input, const TensorList& old) { return TensorList{cell(input, old[0]).hidden}; });
+  call.set("Hidden", batch.rows_of(all[0]));
 }
 
 void gru_step(Call& call) {
