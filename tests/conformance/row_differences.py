@@ -36,4 +36,7 @@ DIFFERENCES = [
     Difference("group_norm-one sample", "gradients", "Paddle's is wrong without weight and bias"),
     Difference("normalize-floor", "gradients", "Paddle's is wrong where epsilon is not tiny"),
     Difference("matmul-vector_x", "gradients", "Paddle fails on a transposed vector"),
+    Difference("yolo_box.*|box_coder.*", "gradients", "Paddle passes none through"),
+    Difference("box_coder-decode", "values", "Paddle's differ from its float32 ones", ["float64"]),
+    Difference("roi_align", "gradients", "Paddle's is wrong for an aligned region under a cell"),
 ]
