@@ -48,6 +48,7 @@ LACKED = {"out", "device", "requires_grad", "pin_memory", "dump_backward_graph_p
 
 # Signatures that are not compared, and why.
 EXEMPT = {
+    "jit.TranslatedLayer": "Paddle's parameters are objects of its internals",
     "scatter": "it has two forms; the rows of scatter_rows call Paddle's",
     "static.Variable": "it is `Tensor`; programs get theirs from ops",
     "Tensor.scatter": "it is `scatter`",
