@@ -300,6 +300,12 @@ def test_every_truncation_is_refused():
             OnnxModel.parse(data[:length])
 
 
+@pytest.mark.parametrize("version", [0, 908])
+def test_an_impossible_version_late_in_the_file_is_refused(version):
+    with pytest.raises(FormatError, match=f"its IR version is {version}"):
+        OnnxModel.parse(onnx_seed() + field(1, version))
+
+
 def test_the_fuzzers_seed_is_a_model():
     assert OnnxModel.parse(onnx_seed()).opsets == {"ai.onnx": 21, "d": 1}
 

@@ -136,6 +136,10 @@ class ModelReader {
       switch (fields.field()) {
         case kIrVersion:
           model.ir_version = fields.integer();
+          // The field may recur, and a file that started with such a version would not be read.
+          if (model.ir_version < 1 || model.ir_version > 31) {
+            refuse(format("it is damaged: its IR version is {}", model.ir_version));
+          }
           break;
         case kProducerName:
           model.producer_name = fields.bytes();
