@@ -138,7 +138,7 @@ class ModelReader {
           model.ir_version = fields.integer();
           // The field may recur, and a file that started with such a version would not be read.
           if (model.ir_version < 1 || model.ir_version > 31) {
-            refuse(format("it is damaged: its IR version is {}", model.ir_version));
+            refuse("it is damaged: its IR version is {}", model.ir_version);
           }
           break;
         case kProducerName:
