@@ -114,8 +114,7 @@ void bind_predictor(nb::module_& module) {
       .def_static(
           "from_memory",
           [](const nb::bytes& program, const nb::bytes& weights, int threads, bool optimize) {
-            return Predictor::from_memory({program.c_str(), program.size()},
-                                          {weights.c_str(), weights.size()},
+            return Predictor::from_memory(view_of(program), view_of(weights),
                                           {threads, optimize, true});
           },
           "program"_a, "weights"_a, "threads"_a = 0, "optimize"_a = true)

@@ -102,16 +102,13 @@ LodTensor hand_over(Held output, bool keeps_layout) {
 class Predictor::State {
  public:
   State(Servable model, const PredictorOptions& options)
-      : inputs(model.inputs),
-        outputs(model.outputs),
-        model_(std::move(model)),
-        runner_(*model_.runner),
-        options_(options) {
+      : model_(std::move(model)), runner_(*model_.runner), options_(options) {
     require(options.threads >= 0, "the thread count must not be negative, unlike {}",
             options.threads);
   }
 
   Values prepare(const std::vector<LodTensor>& given) const {
+    const std::vector<PortInfo>& inputs = model_.inputs;
     require(given.size() == inputs.size(), "the model takes {} inputs, not {}", inputs.size(),
             given.size());
     Values values;
@@ -164,8 +161,7 @@ class Predictor::State {
     return retreat_.empty() ? text : format("{}some inputs ran op by op: {}\n", text, retreat_);
   }
 
-  const std::vector<PortInfo> inputs;
-  const std::vector<PortInfo> outputs;
+  const Servable& model() const { return model_; }
 
  private:
   // For one set of input shapes.
@@ -268,9 +264,9 @@ Predictor Predictor::from_memory(std::string_view program, std::string_view weig
   return Predictor(std::make_shared<State>(Servable::from_memory(program, weights), options));
 }
 
-const std::vector<PortInfo>& Predictor::inputs() const { return state_->inputs; }
+const std::vector<PortInfo>& Predictor::inputs() const { return state_->model().inputs; }
 
-const std::vector<PortInfo>& Predictor::outputs() const { return state_->outputs; }
+const std::vector<PortInfo>& Predictor::outputs() const { return state_->model().outputs; }
 
 std::vector<LodTensor> Predictor::run_with_lod(const std::vector<LodTensor>& inputs,
                                                const Observer& observer) const {

@@ -87,7 +87,7 @@ Servable Servable::load(const std::string& path, const std::string& weights_path
 
 Servable Servable::from_memory(std::string_view program, std::string_view weights) {
   const std::string origin = "the program buffer";
-  if (onnx::starts_like_model(program.substr(0, formats::kSniffedBytes))) {
+  if (formats::starts_like_onnx(program.substr(0, formats::kSniffedBytes))) {
     require(weights.empty(), "an ONNX model holds its own weights, so their buffer must be empty");
     return servable(onnx::parse_model({program, nullptr}, origin));
   }

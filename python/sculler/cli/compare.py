@@ -56,14 +56,15 @@ def main(arguments: argparse.Namespace) -> int:
     in_step = list(zip(a.values, b.values, strict=True)) if is_same_program(a, b) else []
     unequal = (pair for pair in in_step + outputs if not tolerance.agree(*(v.array for v in pair)))
     pair = next(unequal, None)
-    if pair is None and not in_step and not any(tolerance.is_telling(x.array) for x, _ in outputs):
+    is_hidden = pair is None  # if there is any divergence
+    if is_hidden and not in_step and not any(tolerance.is_telling(x.array) for x, _ in outputs):
         pair = _hidden_divergence(a, b, tolerance)
     if pair is None:
         show()
         show("The models agree.")
         return 0
     culprit = pair[0]
-    if not in_step:
+    if not in_step and not is_hidden:
         x, y = a.first_unexplained(b, tolerance), b.first_unexplained(a, tolerance)
         pair = x or pair[0], y or pair[1]
         culprit = x or y or pair[0]

@@ -51,9 +51,6 @@ def name_of(type: DTypeLike) -> str:
     return _core.to_dtype(type).name.lower()
 
 
-# NumPy has no bfloat16. As in Paddle, its bits travel as uint16.
-
-
 def resolve(type: DTypeLike | None) -> dtype:
     """The dtype that `type` names; None is the default float."""
     return _core.default_dtype() if type is None else _core.to_dtype(type)

@@ -14,7 +14,7 @@ using schema::kMaxFileBytes;
 
 // Nothing but the start is needed to refuse a file, however long.
 void recognise(std::string_view start, uint64_t size) {
-  if (!starts_like_model(start)) {
+  if (!starts_like_onnx(start)) {
     fail(ErrorKind::kFormat, "{}", explain_mismatch(start, "an ONNX model"));
   }
   if (size > kMaxFileBytes) {
@@ -51,8 +51,6 @@ void check_data_survives(const Model& model, const std::string& path,
 
 }  // namespace
 
-bool starts_like_model(std::string_view start) { return starts_like_onnx(start); }
-
 bool is_model_path(const std::string& path) {
   check_path(path);
   const bool has_name = path.ends_with(".onnx");
@@ -61,7 +59,7 @@ bool is_model_path(const std::string& path) {
   }
   const Source source = Source::open(path);
   const std::string_view start = source.start();
-  return starts_like_model(start) ||
+  return starts_like_onnx(start) ||
          (has_name && !starts_like_json(start) && !starts_like_program_desc(start));
 }
 

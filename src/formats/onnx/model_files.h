@@ -8,10 +8,8 @@
 
 namespace sculler::formats::onnx {
 
-// By their content: whether bytes that start so are ONNX rather than a Paddle program.
-bool starts_like_model(std::string_view start);
-// The same for a path. A file that is missing or damaged goes by its name, so that the right reader
-// names the fault.
+// By its content: whether a file is ONNX rather than a Paddle program. One that is missing or
+// damaged goes by its name, so that the right reader names the fault.
 bool is_model_path(const std::string& path);
 
 // Tensors refer to the bytes. External data is looked for inside `folder`, and is refused if that

@@ -126,7 +126,8 @@ Tensor average_pool(const Call& call) {
 
 Ints image_axes(In x) {
   Ints axes;
-  for (int axis = 0; axis < layers::image_sizes(x).size(); ++axis) axes.push_back(axis + 2);
+  const int count = layers::image_sizes(x).size();
+  for (int axis = 0; axis < count; ++axis) axes.push_back(axis + 2);
   return axes;
 }
 
