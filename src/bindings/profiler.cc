@@ -14,7 +14,8 @@ nb::tuple stop_recording() {
   nb::list events;
   for (const profiler::Event& event : recording.events) {
     events.append(nb::make_tuple(event.name, static_cast<int>(event.category), event.thread,
-                                 event.start, event.end, event.shapes));
+                                 event.start, event.end, event.shapes, event.work.flops,
+                                 event.work.least_flops, event.work.bytes));
   }
   return nb::make_tuple(events, recording.dropped);
 }
@@ -24,7 +25,7 @@ nb::tuple stop_recording() {
 void bind_profiler(nb::module_& module) {
   using profiler::Category;
   using profiler::Scope;
-  module.def("start_recording", [](bool record_shapes) { profiler::start(record_shapes); });
+  module.def("start_recording", [](bool shapes, bool work) { profiler::start({shapes, work}); });
   module.def("stop_recording", stop_recording);
   // It takes no lock, since the thread that held it at a fork is gone.
   module.def("abandon_recording", [] { profiler::recording_flag = false; });

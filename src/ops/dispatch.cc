@@ -11,6 +11,7 @@
 #include "ops/tracer.h"
 #include "ops/transfer.h"
 #include "ops/view_link.h"
+#include "ops/work.h"
 #include "sculler/grad_mode.h"
 
 namespace sculler {
@@ -107,6 +108,7 @@ TensorList run_kernel(const Op& op, const Kernel& kernel, Args args, const Specs
   if (has_work) {
     const InterpreterReleased released(is_long_work(results, args));
     kernel.run(results, args);
+    if (profiler::is_recording()) count_work(op, args, results);
   }
   return results;
 }

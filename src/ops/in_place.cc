@@ -14,6 +14,7 @@
 #include "ops/tracer.h"
 #include "ops/transfer.h"
 #include "ops/view_link.h"
+#include "ops/work.h"
 #include "sculler/access.h"
 #include "sculler/grad_mode.h"
 
@@ -130,6 +131,7 @@ bool overwrite(const Op& op, Args args, const CallFacts& facts, TensorList& targ
     const DeviceScope scope(facts.device);
     const InterpreterReleased released(is_long_work(targets, args));
     kernel->run(targets, args);
+    if (profiler::is_recording()) count_work(op, args, targets);
   }
   for (const Tensor& target : targets) {
     if (target.defined()) publish_write(target);

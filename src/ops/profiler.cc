@@ -14,6 +14,7 @@ struct Recorder {
   size_t capacity = 0;
   std::atomic<uint64_t> session = 0;  // changes with each start and stop
   std::atomic<bool> records_shapes = false;
+  std::atomic<bool> counts_work = false;
 };
 
 Recorder& recorder() {
@@ -31,16 +32,19 @@ int thread_number() {
   return number;
 }
 
+thread_local Work* innermost_work = nullptr;
+
 }  // namespace
 
 std::atomic<bool> recording_flag = false;
 
-void start(bool record_shapes, size_t capacity) {
+void start(Details details, size_t capacity) {
   Recorder& state = recorder();
   const std::scoped_lock lock(state.mutex);
   if (is_recording()) fail(ErrorKind::kRuntime, "another profiler is recording; stop it first");
   state.capacity = capacity;
-  state.records_shapes = record_shapes;
+  state.records_shapes = details.shapes;
+  state.counts_work = details.work;
   ++state.session;
   recording_flag = true;
 }
@@ -53,15 +57,25 @@ Recording stop() {
   return std::exchange(state.recording, {});
 }
 
+bool wants_work() { return innermost_work != nullptr; }
+
+void add_work(const Work& work) {
+  if (wants_work()) *innermost_work += work;
+}
+
 struct Scope::Pending {
   Event event;
   uint64_t session;
+  Work* outer_work = nullptr;
 };
 
 void Scope::open(Category category, std::string_view name) {
   close();
   pending_ = new Pending{{std::string(name), {}, category, thread_number()}, recorder().session};
   wants_shapes_ = recorder().records_shapes;
+  // Users' scopes need not nest, or end on the thread that began them.
+  if (recorder().counts_work && (category == Category::kOp || category == Category::kCompiled))
+    pending_->outer_work = std::exchange(innermost_work, &pending_->event.work);
   pending_->event.start = now();
 }
 
@@ -79,6 +93,7 @@ void Scope::close() noexcept {
   wants_shapes_ = false;
   if (!pending) return;
   pending->event.end = now();
+  if (innermost_work == &pending->event.work) innermost_work = pending->outer_work;
   Recorder& state = recorder();
   const std::scoped_lock lock(state.mutex);
   if (!is_recording() || pending->session != state.session) return;

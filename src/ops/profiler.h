@@ -23,6 +23,20 @@ enum class Category : uint8_t {
   kStep,  // an iteration of the user's loop
 };
 
+struct Work {
+  double flops = 0;  // two for each multiply-add of a product, done the plain way
+  // The same by the thriftiest algorithm, such as Winograd's, so that it bounds the time.
+  double least_flops = 0;
+  double bytes = 0;  // of the operands and the results
+
+  Work& operator+=(const Work& other) {
+    flops += other.flops;
+    least_flops += other.least_flops;
+    bytes += other.bytes;
+    return *this;
+  }
+};
+
 struct Event {
   std::string name;
   std::string shapes;  // such as "float32[2, 3], int64[2]"
@@ -30,6 +44,7 @@ struct Event {
   int thread = 0;     // numbered as they first record
   int64_t start = 0;  // nanoseconds of a steady clock
   int64_t end = 0;
+  Work work = {};  // its own, without that of the events inside it
 };
 
 struct Recording {
@@ -39,13 +54,22 @@ struct Recording {
 
 inline constexpr size_t kDefaultCapacity = size_t{1} << 21;
 
+struct Details {
+  bool shapes = false;
+  bool work = false;
+};
+
 // One recording at a time: raises if there is another.
-void start(bool record_shapes, size_t capacity = kDefaultCapacity);
+void start(Details details, size_t capacity = kDefaultCapacity);
 // Scopes that are still open are left out.
 Recording stop();
 
 extern std::atomic<bool> recording_flag;
 inline bool is_recording() { return recording_flag.load(std::memory_order_relaxed); }
+
+// These concern the innermost op or compiled step that this thread has open.
+bool wants_work();
+void add_work(const Work& work);
 
 // Records its own life as an event.
 class Scope {

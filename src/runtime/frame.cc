@@ -6,6 +6,7 @@
 #include "ir/interpreter.h"
 #include "ops/transfer.h"
 #include "runtime/dynamic.h"
+#include "runtime/step_work.h"
 
 namespace sculler::runtime {
 namespace {
@@ -98,6 +99,7 @@ void Frame::run_with_graphs(ir::SymbolBindings& symbols, RunContext& context) {
 void Frame::describe(const Step& step, profiler::Scope& event) const {
   event.open(profiler::Category::kCompiled,
              step.kind == Step::Kind::kCopy ? "copy" : step.instruction->name());
+  if (profiler::wants_work()) count_work(*plan_, step, tensors_);
   if (!event.wants_shapes()) return;
   std::vector<Tensor> operands;
   for (const int slot : step.operands) {

@@ -162,7 +162,7 @@ TEST(Contracts, CompareSizesUnderTheGuards) {
 
 TEST(Profiler, KeepsABoundedNumberOfEventsFromManyThreads) {
   profiler::Scope before(profiler::Category::kUser, "before");
-  profiler::start(false, 100);
+  profiler::start({}, 100);
   before.close();
   profiler::Scope open(profiler::Category::kUser, "open");
   on_threads(4, [](int) {
@@ -171,7 +171,7 @@ TEST(Profiler, KeepsABoundedNumberOfEventsFromManyThreads) {
   const profiler::Recording first = profiler::stop();
   EXPECT_EQ(first.events.size(), 100);
   EXPECT_EQ(first.dropped, 3900);
-  profiler::start(false);
+  profiler::start({});
   open.close();
   EXPECT_TRUE(profiler::stop().events.empty());
 }

@@ -11,6 +11,7 @@ import sculler
 from capturing import call, capture
 from sculler import profiler
 from sculler.io import DataLoader, TensorDataset
+from sculler.nn import functional as F
 from sculler.profiler import Profiler, ProfilerState, RecordEvent, SummaryView
 
 
@@ -164,3 +165,64 @@ def test_misuse_is_named(tmp_path):
         (tmp_path / "bad").write_bytes(content)
         with pytest.raises(ValueError, match="is not a trace that Sculler exported"):
             profiler.load_profiler_result("bad")
+
+
+def work_of(run):
+    """The flops, the least flops and the bytes of a second call."""
+    run()
+    with Profiler(with_flops=True) as recorded:
+        run()
+    events = recorded.profiler_result.events
+    return tuple(sum(getattr(e, key) for e in events) for key in ("flops", "least_flops", "bytes"))
+
+
+def trainable(*shape):
+    x = sculler.ones(shape)
+    x.stop_gradient = False
+    return x
+
+
+def test_work_counts_products_and_the_bytes_that_a_call_touches():
+    x, y, table = sculler.ones([5, 3]), sculler.ones([5, 7]), sculler.ones([1000, 8])
+    assert work_of(lambda: sculler.matmul(x, y, True)) == (210, 210, 4 * (15 + 35 + 21))
+    row = sculler.as_strided(y.clone(), [5, 7], [0, 1])
+    assert work_of(lambda: y + row) == (0, 0, 4 * (35 + 7 + 35))
+    assert work_of(lambda: y.add_(row)) == (0, 0, 4 * (35 + 7 + 35))
+    ids = sculler.arange(3)
+    assert work_of(lambda: F.embedding(ids, table)) == (0, 0, 2 * 4 * 24)
+
+
+@pytest.mark.parametrize(("stride", "side", "least"), [(1, 8, 1 / 4), (2, 4, 1)])
+def test_a_convolutions_gradients_double_its_work(stride, side, least):
+    x, weight = trainable(2, 4, 8, 8), trainable(6, 4, 3, 3)
+    flops = 3 * 2 * (2 * 6 * side * side) * (4 * 3 * 3)
+    work = work_of(lambda: F.conv2d(x, weight, stride=stride, padding=1).backward())
+    assert work[:2] == (flops, least * flops)
+
+
+def test_the_work_of_attention_and_of_a_recurrence():
+    q, kv = trainable(2, 5, 3, 8), trainable(2, 7, 3, 8)
+    product = 2 * 2 * 3 * 5 * 7 * 8
+    work = work_of(lambda: F.scaled_dot_product_attention(q, kv, kv).backward())
+    assert work[:2] == (7 * product, 6 * product)
+    layer, x = sculler.nn.GRU(4, 6), trainable(2, 5, 4)
+    assert work_of(lambda: layer(x)[0].backward())[0] == 3 * 2 * (2 * 5) * (3 * 6) * (4 + 6)
+
+
+def test_a_fused_step_counts_its_product_and_its_weight_once():
+    layer, x = sculler.nn.Linear(64, 32), sculler.ones([48, 64])
+    model = sculler.jit.to_static(sculler.nn.Sequential(layer, sculler.nn.ReLU()).eval())
+    with sculler.no_grad():
+        model(x)
+        flops, _, moved = work_of(lambda: model(x))
+    assert (flops, moved) == (2 * 48 * 64 * 32, 4 * (48 * 64 + 64 * 32 + 32 + 48 * 32))
+
+
+def test_rates_are_in_the_table_and_the_trace_only_when_asked_for(tmp_path, capsys):
+    for with_flops in (False, True):
+        with Profiler(with_flops=with_flops) as recorded:
+            train_step()
+        recorded.summary()
+        assert ("GFLOP/s" in capsys.readouterr().out) == with_flops
+        recorded.export("trace.json")
+        assert profiler.load_profiler_result("trace.json") == recorded.profiler_result

@@ -74,7 +74,6 @@ class Profiler:
             "profile_memory": profile_memory,
             "emit_nvtx": emit_nvtx,
             "custom_device_types": custom_device_types,
-            "with_flops": with_flops,
         }
         lacking += [name for name, value in asked.items() if value]
         if lacking:
@@ -86,6 +85,7 @@ class Profiler:
         self.scheduler = as_scheduler(scheduler)
         self.on_trace_ready = on_trace_ready or export_chrome_tracing("./profiler_log/")
         self.record_shapes = record_shapes
+        self.with_flops = with_flops
         self.timer_only = timer_only
         self.step_num = 0
         self.current_state = self._scheduled_state()
@@ -177,7 +177,7 @@ class Profiler:
     def _begin_step(self) -> None:
         if self._should_record():
             if self._step_scope is None:
-                _core.start_recording(bool(self.record_shapes))
+                _core.start_recording(bool(self.record_shapes), bool(self.with_flops))
             self._step_scope = _core.ProfilerScope(f"ProfileStep#{self.step_num}", True)
         self._step_reader = 0.0
         self._step_start = time.perf_counter()
@@ -190,8 +190,8 @@ class Profiler:
         records, dropped = _core.stop_recording()
         origin = min((record[3] for record in records), default=0)
         events = [
-            Event(name, CATEGORIES[category], thread, start - origin, end - origin, shapes)
-            for name, category, thread, start, end, shapes in records
+            Event(name, CATEGORIES[category], thread, start - origin, end - origin, *details)
+            for name, category, thread, start, end, *details in records
         ]
         self.profiler_result = ProfilerResult(events, dropped)
         self.on_trace_ready(self)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 # In the order of the core's categories.
 CATEGORIES = ("Operator", "Gradient", "Compiled", "UserDefined", "ProfileStep")
+_AMOUNTS = ("flops", "least_flops", "bytes")
 
 
 class Event(NamedTuple):
@@ -17,6 +18,10 @@ class Event(NamedTuple):
     start_ns: int
     end_ns: int
     shapes: str
+    # With `with_flops`, the event's own work, without that of the events inside it.
+    flops: float = 0
+    least_flops: float = 0
+    bytes: float = 0
 
 
 @dataclasses.dataclass
@@ -57,15 +62,16 @@ def _to_record(event: Event, pid: int) -> dict[str, Any]:
         "tid": event.thread,
         "ts": event.start_ns / 1000,
         "dur": (event.end_ns - event.start_ns) / 1000,
-        "args": {"shapes": event.shapes} if event.shapes else {},
+        "args": {key: value for key in ("shapes", *_AMOUNTS) if (value := getattr(event, key))},
     }
 
 
 def _from_record(record: dict[str, Any]) -> Event:
     start = round(float(record["ts"]) * 1000)
     end = start + round(float(record["dur"]) * 1000)
-    shapes = str(record.get("args", {}).get("shapes", ""))
-    return Event(str(record["name"]), str(record["cat"]), int(record["tid"]), start, end, shapes)
+    name, category, args = str(record["name"]), str(record["cat"]), record.get("args", {})
+    shapes, amounts = str(args.get("shapes", "")), [float(args.get(key, 0)) for key in _AMOUNTS]
+    return Event(name, category, int(record["tid"]), start, end, shapes, *amounts)
 
 
 def load_profiler_result(filename: str | os.PathLike[str]) -> ProfilerResult:

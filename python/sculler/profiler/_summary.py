@@ -41,12 +41,14 @@ _OPERATORS = ("Operator", "Gradient", "Compiled")
 class _Row:
     times: list[int] = dataclasses.field(default_factory=list)
     own: int = 0  # less the events inside
+    flops: float = 0
+    bytes: float = 0
 
 
 _Timed = tuple[Event, int]
 
 
-def _with_own_times(events: Sequence[Event]) -> list[_Timed]:
+def with_own_times(events: Sequence[Event]) -> list[_Timed]:
     """Spans from `begin` to `end` need not nest, so each moment goes to the latest open event."""
     own = [0] * len(events)
     stacks: dict[int, list[int]] = collections.defaultdict(list)
@@ -77,12 +79,14 @@ def _rows(timed: Iterable[_Timed], key: Callable[[Event], str]) -> dict[str, _Ro
         row = rows[key(event)]
         row.times.append(event.end_ns - event.start_ns)
         row.own += own
+        row.flops += event.flops
+        row.bytes += event.bytes
     return rows
 
 
 def own_times_by_operator(result: ProfilerResult) -> dict[str, tuple[int, int]]:
     """Each operator's calls, and its nanoseconds less those of the events inside it."""
-    timed = (pair for pair in _with_own_times(result.events) if pair[0].category in _OPERATORS)
+    timed = (pair for pair in with_own_times(result.events) if pair[0].category in _OPERATORS)
     rows = _rows(timed, lambda event: event.name)
     return {name: (len(row.times), row.own) for name, row in rows.items()}
 
@@ -115,9 +119,11 @@ class _Tables:
     def _own(self, row: _Row) -> list[str]:
         return [self._time(row.own), f"{100 * row.own / self._whole:.1f}"]
 
-    def _cells(self, name: str, row: _Row) -> list[str]:
+    def _cells(self, name: str, row: _Row, with_rates: bool) -> list[str]:
+        amounts = (row.flops, row.bytes) if with_rates else ()
+        rates = [f"{amount / max(row.own, 1):.1f}" if amount else "" for amount in amounts]
         times = [self._time(statistic(row.times)) for statistic in _STATISTICS]
-        return [name, str(len(row.times)), *times, *self._own(row)]
+        return [name, str(len(row.times)), *times, *self._own(row), *rates]
 
     def _sorted(self, rows: dict[str, _Row]) -> list[tuple[str, _Row]]:
         sign = 1 if self._statistic is min else -1
@@ -138,11 +144,13 @@ class _Tables:
         for pair in chosen:
             if by_shapes and pair[0].shapes:
                 with_shapes[label(pair[0])].append(pair)
-        cells = [["Name", "Calls", "Total", "Avg", "Max", "Min", "Self", "Self %"]]
+        with_rates = any(event.bytes for event, _ in chosen)
+        rates = ["GFLOP/s", "GB/s"] if with_rates else []
+        cells = [["Name", "Calls", "Total", "Avg", "Max", "Min", "Self", "Self %", *rates]]
         for name, row in self._sorted(_rows(chosen, label)):
-            cells.append(self._cells(name, row))
+            cells.append(self._cells(name, row, with_rates))
             for shapes, part in self._sorted(_rows(with_shapes[name], lambda event: event.shapes)):
-                cells.append(self._cells("  " + _shortened(shapes), part))
+                cells.append(self._cells("  " + _shortened(shapes), part, with_rates))
         return _table(title + self._suffix, cells) if chosen else ""
 
 
@@ -164,7 +172,7 @@ def summarize(
         views = list(SummaryView)
     wanted = set(map(SummaryView, [views] if isinstance(views, SummaryView) else views))
     groups = collections.defaultdict(list)
-    for pair in _with_own_times(result.events):
+    for pair in with_own_times(result.events):
         groups[f", thread {pair[0].thread}" if thread_sep else ""].append(pair)
     parts = []
     for suffix, timed in groups.items():

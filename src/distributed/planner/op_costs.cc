@@ -10,6 +10,7 @@
 #include "ops/dispatch.h"
 #include "ops/rules.h"
 #include "ops/transfer.h"
+#include "ops/work.h"
 #include "runtime/node_traits.h"
 #include "sculler/autograd.h"
 
@@ -24,39 +25,12 @@ double bytes_of(const Tensor& x) {
   return x.defined() ? elements_of(x) * static_cast<double>(item_size(x.dtype())) : 0;
 }
 
-double length_of(const Tensor& x, int64_t axis) {
-  return runtime::estimated_elements({x.dim(axis)});
-}
-
 TensorList operands_of(const LocalCall& call) {
   TensorList operands;
   for (const Value& value : call.args)
     operands.append(value.tensors().begin(), value.tensors().end());
   return operands;
 }
-
-// Of the ops whose work outgrows their tensors. Each is a product of its first two operands.
-double multiply_adds(const LocalCall& call, const TensorList& operands) {
-  const std::string& name = call.op->name();
-  const double outputs = elements_of(call.results.front());
-  if (name == "linear" || name == "matmul") {
-    const bool is_transposed =
-        name == "matmul" && call.args[2].as<bool>() && operands[0].rank() > 1;
-    return outputs * length_of(operands[0], is_transposed ? -2 : -1);
-  }
-  if (name == "conv") return outputs * elements_of(operands[1]) / length_of(operands[1], 0);
-  if (name == "conv_backward_data")
-    return elements_of(operands[0]) * elements_of(operands[1]) / length_of(operands[1], 0);
-  if (name == "attention") {
-    const bool is_causal = call.args[call.op->signature.index_of("is_causal")].as<bool>();
-    return (elements_of(operands[0]) + outputs) * length_of(operands[1], 1) / (is_causal ? 2 : 1);
-  }
-  if (name == "recurrence") return elements_of(operands[0]) * length_of(operands[3], -1);
-  return 0;
-}
-
-// A lookup reads only the rows that it gives.
-bool is_lookup(const Op& op) { return op.name() == "embedding" || op.name() == "gather"; }
 
 std::string text_of(const LocalCall& call) {
   ir::Graph graph;
@@ -136,7 +110,8 @@ OpTime OpCosts::analytic(const LocalCall& call) const {
   }
   for (const Tensor& result : call.results) written += bytes_of(result);
   if (is_lookup(*call.op)) read = written;
-  const double products = 2 * multiply_adds(call, operands);
+  const double products =
+      2 * runtime::estimated_elements({multiply_adds(*call.op, call.args, call.results.front())});
   const bool is_half = products > 0 && kHalf.contains(operands[0].dtype());
   const auto seconds = [&](double flops, double bytes) {
     return machine_.op_overhead + std::max(flops / (is_half ? machine_.half_flops : machine_.flops),
