@@ -1,4 +1,4 @@
-"""What the benchmark's sections share: running contenders in turns, and printing the figures."""
+"""What the benchmark's sections share: running contenders in turns."""
 
 import argparse
 import contextlib
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from contender import Contender, WorkerError
+from report import duration, print_table, verdict, verdict_at_most, versions  # noqa: F401
 
 TURN_SECONDS = 0.1
 TRIAL_ROUNDS = 2  # after these, settings that are far behind the best peer stop running
@@ -16,8 +17,6 @@ FAR_BEHIND = 1.6
 TOLERANCE = 1e-3  # relative to a result's largest value
 BFLOAT16_TOLERANCE = 1e-2
 EAGER, COMPILED = "sculler", "sculler compiled"
-
-versions: dict[str, str] = {}
 
 
 @contextlib.contextmanager
@@ -98,23 +97,3 @@ def best_peer(figures: dict[str, float], or_compiled: bool = False) -> str:
     peers = [name for name in figures if name not in (EAGER, COMPILED)]
     allowed = [name for name in peers if or_compiled or "compiled" not in name.split()]
     return min(allowed, key=figures.__getitem__)
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|")
-    print(flush=True)
-
-
-def verdict(ratio: float, target: float) -> str:
-    return f"{ratio:.2f} ({'meets' if ratio >= target else 'MISSES'} {target})"
-
-
-def verdict_at_most(ratio: float, limit: float) -> str:
-    return f"{ratio:.2f} ({'meets' if ratio <= limit else 'MISSES'} at most {limit})"
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 10:
-        return f"{seconds:.1f} s"
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
