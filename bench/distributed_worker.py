@@ -86,11 +86,11 @@ def time_torch(rank: int, work: str, cores: list[int], steps: int, choices: list
 
 def held_megabytes(paddle: Any, level: str) -> float:
     """All that the allocator has handed out once the second backward pass has ended."""
-    import models_paddle
+    from models import in_paddle
 
     gc.collect()
     before = paddle._core.memory_stats()["live_bytes"]
-    model = models_paddle.vit_tiny(1000, True)
+    model = in_paddle.vit_tiny(1000, True)
     optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
     if level != "none":
         shard = paddle.distributed.sharding.group_sharded_parallel

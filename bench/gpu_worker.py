@@ -22,13 +22,13 @@ class ScullerOnGpu(Sculler):
         self.version += f" and {self.paddle.device.cuda.get_device_name()}"
 
     def new_model(self, name: str, work: GpuTraining) -> Any:
-        import models_paddle
+        from models import in_paddle
 
         if name == "resnet50":
             return self.paddle.vision.models.resnet50()
         if name == "gpt2":
-            return models_paddle.GPT(*work.sizes, work.classes, work.batch_shape[1])
-        return models_paddle.VisionTransformer(*work.sizes, work.classes, True)
+            return in_paddle.GPT(*work.sizes, work.classes, work.batch_shape[1])
+        return in_paddle.VisionTransformer(*work.sizes, work.classes, True)
 
     def synchronize(self) -> None:
         self.paddle.device.synchronize()
@@ -50,13 +50,13 @@ class TorchOnGpu(Torch):
         self.compile_mode = modes.pop() if modes else None
 
     def new_model(self, name: str, work: GpuTraining) -> Any:
-        import models_torch
+        from models import in_torch
 
         if name == "resnet50":
-            return models_torch.ResNet50()
+            return in_torch.ResNet50()
         if name == "gpt2":
-            return models_torch.GPT(*work.sizes, work.classes, work.batch_shape[1])
-        return models_torch.VisionTransformer(*work.sizes, work.classes, True)
+            return in_torch.GPT(*work.sizes, work.classes, work.batch_shape[1])
+        return in_torch.VisionTransformer(*work.sizes, work.classes, True)
 
     def synchronize(self) -> None:
         getattr(self.torch, self.device).synchronize()

@@ -1,5 +1,6 @@
 """Fills the folders of the named models, with real Paddle. Usage: inference_export.py MODEL..."""
 
+import functools
 import json
 import multiprocessing
 import shutil
@@ -14,14 +15,15 @@ import onnx
 import paddle
 import paddle2onnx
 
-import models_paddle
-from inference_models import MODELS, SHARED_MODELS, Model, folder_of, program_in
-from workloads import normal
+from inference_models import BATCH_AXIS, MODELS, SHARED_MODELS, Model, folder_of, program_in
+from models import in_paddle
+from workloads import FRESH, normal
 
 ARCHITECTURES = {
     "resnet50": paddle.vision.models.resnet50,
     "mobilenetv3": paddle.vision.models.mobilenet_v3_large,
-    "vit-tiny": lambda: models_paddle.vit_tiny(fused_attention=False),
+    "vit-tiny": lambda: in_paddle.vit_tiny(fused_attention=False),
+    **{name: functools.partial(in_paddle.ARCHITECTURES[name], False) for name in FRESH},
 }
 
 
@@ -80,11 +82,12 @@ def copy_shared(model: Model, folder: Path) -> None:
 
 
 def export(name: str, folder: Path) -> None:
-    layer = ARCHITECTURES[name]()
+    layer, model = ARCHITECTURES[name](), MODELS[name]
     layer.eval()
     for key, tensor in layer.state_dict().items():
         tensor.set_value(seeded(key, tuple(tensor.shape)))
-    spec = paddle.static.InputSpec(MODELS[name].input_shape, "float32", "x")
+    shape = [None if model.has_any_batch else model.input_shape[0], *model.input_shape[1:]]
+    spec = paddle.static.InputSpec(shape, model.input().dtype.name, "x")
     paddle.jit.save(layer, str(folder / "inference"), [spec])
 
 
@@ -137,7 +140,7 @@ def mend_concatenated_scalars(converted: onnx.ModelProto) -> None:
 
 
 def convert_to_onnx(model: Model, folder: Path) -> None:
-    """With the input's sizes fixed, so that a runtime can fold all that depends on them."""
+    """With the input's sizes fixed or named, so that a runtime can fold what depends on them."""
     target = folder / "inference.onnx"
     with tempfile.TemporaryDirectory() as scratch:
         program = convertible_program(model, folder, scratch)
@@ -156,6 +159,8 @@ def convert_to_onnx(model: Model, folder: Path) -> None:
     dims = converted.graph.input[0].type.tensor_type.shape.dim
     for dim, size in zip(dims, model.input_shape, strict=True):
         dim.dim_value = size
+    if model.has_any_batch:
+        dims[0].dim_param = BATCH_AXIS
     del converted.graph.value_info[:]
     for output in converted.graph.output:
         for dim in output.type.tensor_type.shape.dim:

@@ -11,6 +11,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import onnx_models
 
 SHARED_MODELS = Path(__file__).parents[2] / "shared" / "models"
+BATCH_AXIS = "batch"  # its name in an ONNX file that leaves it open
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,12 @@ class Model:
     input_shape: tuple[int, ...]
     shared: str = ""  # its program in SHARED_MODELS; without one, Paddle exports it
     is_seeded: bool = False  # the program comes without weights
+    words: int = 0  # if the input holds token ids, the size of the vocabulary
+    has_any_batch: bool = False  # its files leave the first axis open
 
     def input(self) -> np.ndarray:
+        if self.words:
+            return np.random.default_rng(0).integers(0, self.words, self.input_shape)
         return np.random.default_rng(0).uniform(-1, 1, self.input_shape).astype(np.float32)
 
 
@@ -38,6 +43,11 @@ MODELS = {
     "resnet50": Model(_IMAGE),
     "mobilenetv3": Model(_IMAGE),
     "vit-tiny": Model(_IMAGE),
+    "convnext": Model(_IMAGE, has_any_batch=True),
+    "unet": Model((1, 3, 128, 128), has_any_batch=True),
+    "yolo": Model((1, 3, 640, 640), has_any_batch=True),
+    "conformer": Model((1, 400, 80), has_any_batch=True),
+    "llama": Model((1, 64), words=32000, has_any_batch=True),
 }
 
 # The real ONNX models, which the conformance tests check too.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from inference_models import inputs_of, is_onnx, onnx_file_of, own_files_of
+from inference_models import BATCH_AXIS, inputs_of, is_onnx, onnx_file_of, own_files_of
 from worker import seconds_per_call
 
 Call = Callable[[], list[np.ndarray]]
@@ -90,6 +90,7 @@ class OnnxRuntime:
 
     def load(self, model: str, inputs: list[np.ndarray]) -> Call:
         path = onnx_file_of(model)
+        self.settings.add_free_dimension_override_by_name(BATCH_AXIS, len(inputs[0]))
         session = self.api.InferenceSession(path, self.settings, ["CPUExecutionProvider"])
         feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
         names = [output.name for output in session.get_outputs()]

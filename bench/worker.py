@@ -72,21 +72,9 @@ class Paddle:
         return lambda: function(x, scale)
 
     def new_model(self, name: str, work: Training) -> Any:
-        import bert_paddle
-        import models_paddle
-        import swin_paddle
+        from models.in_paddle import ARCHITECTURES
 
-        paddle = self.paddle
-        return {
-            "linear": models_paddle.Regressor,
-            "lstm": models_paddle.SequenceClassifier,
-            "lenet": paddle.vision.models.LeNet,
-            "resnet18": paddle.vision.models.resnet18,
-            "vit_tiny": lambda: models_paddle.vit_tiny(1000, "plain-attention" not in self.options),
-            "mobilenetv3": models_paddle.mobilenet_v3_without_dropout,
-            "swin_tiny": swin_paddle.SwinTiny,
-            "bert_base": bert_paddle.Bert,
-        }[name.removesuffix("_bf16")]()
+        return ARCHITECTURES[name.removesuffix("_bf16")]("plain-attention" not in self.options)
 
     def training(self, name: str, work: Training) -> Step:
         model = self.new_model(name, work)
@@ -100,7 +88,7 @@ class Paddle:
         optimizer = getattr(paddle.optimizer, work.optimizer)(
             LEARNING_RATE, parameters=model.parameters()
         )
-        criterion = paddle.nn.CrossEntropyLoss() if work.classes else paddle.nn.MSELoss()
+        criterion = paddle.nn.CrossEntropyLoss(axis=1) if work.classes else paddle.nn.MSELoss()
         batch = [paddle.to_tensor(each) for each in work.batch()]
 
         def loss_of(x: Any, y: Any) -> Any:
@@ -140,9 +128,9 @@ class Sculler(Paddle):
 
     def compile_seconds(self, depth: int) -> float:
         """What the first two steps of a new transformer take beyond the next two."""
-        import models_paddle
+        from models.in_paddle import VisionTransformer
 
-        model = models_paddle.VisionTransformer(8, depth, 1, 10, True)
+        model = VisionTransformer(8, depth, 1, 10, True)
         step = self.step_of(model, Training("", (1, 3, 224, 224), 10, "AdamW", 0))
         seconds = [seconds_of(step) for _ in range(4)]
         return sum(seconds[:2]) - sum(seconds[2:])
@@ -182,22 +170,9 @@ class Torch:
         return model
 
     def new_model(self, name: str, work: Training) -> Any:
-        import bert_torch
-        import mobilenet_torch
-        import models_torch
-        import swin_torch
+        from models.in_torch import ARCHITECTURES
 
-        fused_attention = "plain-attention" not in self.options
-        return {
-            "linear": models_torch.Regressor,
-            "lstm": models_torch.SequenceClassifier,
-            "lenet": models_torch.LeNet,
-            "resnet18": models_torch.ResNet18,
-            "vit_tiny": lambda: models_torch.VisionTransformer(192, 12, 3, 1000, fused_attention),
-            "mobilenetv3": mobilenet_torch.MobileNetV3Large,
-            "swin_tiny": lambda: swin_torch.SwinTiny(fused_attention),
-            "bert_base": lambda: bert_torch.Bert(fused_attention),
-        }[name.removesuffix("_bf16")]()
+        return ARCHITECTURES[name.removesuffix("_bf16")]("plain-attention" not in self.options)
 
     def training(self, name: str, work: Training) -> Step:
         torch, model = self.torch, self.new_model(name, work)
@@ -209,7 +184,8 @@ class Torch:
         model.to(self.device)
         x, y = (torch.tensor(each, device=self.device) for each in work.batch())
         if "channels-last" in self.options:
-            model, x = (each.to(memory_format=torch.channels_last) for each in (model, x))
+            model.to(memory_format=torch.channels_last)
+            x = x.to(memory_format=torch.channels_last) if x.ndim == 4 else x
         model = self.wrapped(model)
         settings = {"momentum": 0.9} if work.optimizer == "Momentum" else {}
         kind = getattr(torch.optim, "SGD" if settings else work.optimizer)

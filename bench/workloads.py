@@ -37,13 +37,14 @@ class Training:
     first_call_target_ratio: float | None = None
     bfloat16: bool = False  # the forward pass and the loss run under autocast, at the level O1
     tokens: bool = False  # the batch holds sentences of token ids
+    label_shape: tuple[int, ...] = ()  # for the whole batch, where a sample has many labels
 
     def batch(self) -> tuple[np.ndarray, np.ndarray]:
-        count = self.batch_shape[0]
-        labels = np.arange(count) * 7 % self.classes if self.classes else normal("y", (count, 1))
-        return sentences(*self.batch_shape) if self.tokens else normal(
-            "x", self.batch_shape
-        ), labels
+        x = sentences(*self.batch_shape) if self.tokens else normal("x", self.batch_shape)
+        if not self.classes:
+            return x, normal("y", self.label_shape or (len(x), 1))
+        shape = self.label_shape or (len(x),)
+        return x, np.arange(np.prod(shape)).reshape(shape) * 7 % self.classes
 
 
 GEMM_TARGET_RATIO = 0.95
@@ -68,6 +69,7 @@ TRAININGS = {
     "resnet18": Training(
         "ResNet-18, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum", 1.1, 1.3, 50
     ),
+    "resnet50": Training("ResNet-50, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum", 1.1),
     "vit_tiny": Training(
         "ViT-Tiny/16, batch 16, AdamW", (16, 3, 224, 224), 1000, "AdamW", 1.1, 1.3, 50
     ),
@@ -86,7 +88,43 @@ TRAININGS = {
     "bert_base": Training(
         "BERT-base, batch 8 x 128, AdamW", (8, 128), 2, "AdamW", 1.0, tokens=True
     ),
+    "convnext": Training("ConvNeXt-T, batch 2, AdamW", (2, 3, 224, 224), 1000, "AdamW", 1.0),
+    "unet": Training(
+        "U-Net, batch 4 x 128 x 128, Adam",
+        (4, 3, 128, 128),
+        21,
+        "Adam",
+        1.0,
+        label_shape=(4, 128, 128),
+    ),
+    "yolo": Training(
+        "YOLO-style detector, batch 8 x 320 x 320, Momentum",
+        (8, 3, 320, 320),
+        0,
+        "Momentum",
+        1.0,
+        label_shape=(8, 144, 2100),
+    ),
+    "conformer": Training(
+        "Conformer, batch 4 x 400 frames, Adam",
+        (4, 400, 80),
+        1024,
+        "Adam",
+        1.0,
+        label_shape=(4 * 99,),
+    ),
+    "llama": Training(
+        "Llama-style decoder, batch 2 x 128, AdamW",
+        (2, 128),
+        32000,
+        "AdamW",
+        1.0,
+        tokens=True,
+        label_shape=(2 * 128,),
+    ),
 }
+# Added after the kernels were tuned on the others. They have the same names in inference_models.py.
+FRESH = ("convnext", "unet", "yolo", "conformer", "llama")
 
 COMPILED_MEMORY_LIMIT = 0.8  # of the eager step's peak
 
@@ -119,6 +157,7 @@ _TORCH_CNN = [
     "torch fused keep-memory",
     "torch fused channels-last keep-memory",
 ]
+_TORCH_SEQUENCE = ["torch fused keep-memory", "torch fused plain-attention keep-memory"]
 _PADDLE = ["paddle", "paddle keep-memory", "paddle onednn keep-memory"]
 # The first torch.compile finds its cache empty; the second reuses the model's code.
 _COMPILED = [
@@ -152,6 +191,7 @@ CONTENDERS = {
     # Paddle switches autocast off on a CPU, and so runs in float32.
     "vit_tiny_bf16": ["sculler", *_TORCH_CNN, "torch fused plain-attention keep-memory", *_PADDLE],
     # These take gigabytes each, so only the settings that can win are tried.
+    "resnet50": ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]],
     "mobilenetv3": ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]],
     "swin_tiny": [
         "sculler",
@@ -166,6 +206,9 @@ CONTENDERS = {
         "torch fused plain-attention keep-memory",
         "paddle keep-memory",
     ],
+    **{name: ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]] for name in ("convnext", "unet", "yolo")},
+    "conformer": ["sculler", *_TORCH_SEQUENCE, _TORCH_CNN[3], "paddle keep-memory"],
+    "llama": ["sculler", *_TORCH_SEQUENCE, "paddle keep-memory"],
     "chain": [
         "sculler",
         "torch keep-memory",
@@ -189,7 +232,8 @@ def sentences(count: int, length: int) -> np.ndarray:
 
 def initial_value(name: str, shape: tuple[int, ...]) -> np.ndarray:
     """A parameter's value, by its name and its shape in Paddle, where a linear is [in, out]."""
-    if name.endswith("bn3.weight"):  # with 1, ResNet-50's branches blow up rounding errors
+    # With 1, ResNet-50's branches blow up rounding errors; with 0, ConvNeXt's do nothing.
+    if name.endswith(("bn3.weight", "gamma")):
         return np.full(shape, 0.1, np.float32)
     if len(shape) == 1:
         return np.full(shape, name.endswith("weight"), np.float32)

@@ -17,7 +17,7 @@ from paddle.vision.models import LeNet, resnet18
 
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
 
-from models_paddle import vit_tiny
+from models.in_paddle import vit_tiny
 
 STEPS = 10
 CLASSES = 10

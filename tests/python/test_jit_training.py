@@ -165,7 +165,7 @@ def test_a_rate_that_python_reads_is_never_stale():
 
 
 def vision_transformer():
-    models = runpy.run_path(str(EXAMPLES.parent / "bench" / "models_paddle.py"))
+    models = runpy.run_path(str(EXAMPLES.parent / "bench/models/in_paddle/transformers.py"))
     return models["VisionTransformer"](16, 2, 2, 10, True), [3, 224, 224]
 
 

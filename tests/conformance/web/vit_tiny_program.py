@@ -7,7 +7,7 @@ import paddle
 
 sys.path.append(str(Path(__file__).parents[3] / "bench"))
 
-from models_paddle import vit_tiny
+from models.in_paddle import vit_tiny
 
 paddle.seed(0)
 image = paddle.static.InputSpec([None, 3, 224, 224], "float32", "image")

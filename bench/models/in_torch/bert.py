@@ -1,4 +1,4 @@
-"""BERT-base in PyTorch, with the parameter names of bert_paddle.py."""
+"""BERT-base in PyTorch, with the parameter names that it has in Paddle."""
 
 import torch
 from torch import Tensor, nn

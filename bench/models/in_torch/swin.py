@@ -1,10 +1,18 @@
-"""Swin-T in PyTorch, with the parameter names of swin_paddle.py."""
+"""Swin-T in PyTorch, with the parameter names that it has in Paddle."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from swin_layout import DEPTHS, HEAD_SIZE, SIDE, WIDTH, WINDOW, relative_positions, shift_mask
+from models.swin_layout import (
+    DEPTHS,
+    HEAD_SIZE,
+    SIDE,
+    WIDTH,
+    WINDOW,
+    relative_positions,
+    shift_mask,
+)
 
 
 def partition(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""BERT-base with a sentence classifier, on Paddle's encoder. Sculler and Paddle run this file."""
+"""BERT-base with a sentence classifier, on Paddle's encoder."""
 
 import paddle
 from paddle import Tensor, nn

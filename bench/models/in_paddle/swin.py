@@ -1,10 +1,18 @@
-"""Swin-T as model repositories spell it in Paddle. Sculler and Paddle run this same file."""
+"""Swin-T as model repositories spell it in Paddle."""
 
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
-from swin_layout import DEPTHS, HEAD_SIZE, SIDE, WIDTH, WINDOW, relative_positions, shift_mask
+from models.swin_layout import (
+    DEPTHS,
+    HEAD_SIZE,
+    SIDE,
+    WIDTH,
+    WINDOW,
+    relative_positions,
+    shift_mask,
+)
 
 
 def partition(x: Tensor) -> Tensor:

@@ -1,27 +1,8 @@
-"""The benchmark's models in Paddle's API. Sculler and Paddle run this same file."""
+"""The vision transformer and GPT-2."""
 
 import paddle
 from paddle import nn
 from paddle.nn import functional as F
-
-
-class Regressor(nn.Layer):
-    def __init__(self) -> None:
-        super().__init__()
-        self.linear = nn.Linear(10, 1)
-
-    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
-        return self.linear(x)
-
-
-class SequenceClassifier(nn.Layer):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(256, 512, num_layers=2)
-        self.head = nn.Linear(512, 10)
-
-    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
-        return self.head(self.lstm(x)[0].mean(1))
 
 
 class Attention(nn.Layer):
@@ -95,9 +76,3 @@ class GPT(nn.Layer):
 
 def vit_tiny(classes: int = 1000, fused_attention: bool = True) -> VisionTransformer:
     return VisionTransformer(192, 12, 3, classes, fused_attention)
-
-
-def mobilenet_v3_without_dropout() -> nn.Layer:
-    model = paddle.vision.models.mobilenet_v3_large()
-    model.classifier[2] = nn.Identity()
-    return model
