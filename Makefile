@@ -15,7 +15,7 @@ PHOTOGRAPHS := /usr/share/backgrounds/mate/nature
 FASHION_MNIST := /usr/share/datasets/fashion-mnist
 SPEECH := /usr/bin/espeak-ng /usr/share/pocketsphinx/test/data
 SOURCES := $(shell find CMakeLists.txt cmake include src python -name __pycache__ -prune -o -print)
-CXX_FILES := $(shell find include src engines tests examples -name '*.h' -o -name '*.c' -o -name '*.cc')
+CXX_FILES := $(shell find include src engines tests examples bench -name '*.h' -o -name '*.c' -o -name '*.cc')
 GO_FOLDERS := go examples/inference/go
 # The system's Go, or else conda-forge's.
 GO := $(or $(shell command -v go),$(CACHE)/go/bin/go)
@@ -45,7 +45,7 @@ export SCULLER_PADDLEVIT ?= $(CACHE)/PaddleViT
 export SCULLER_BENCH_MODELS := $(CACHE)/bench_models
 export SCULLER_ONNX_MODELS := $(CACHE)/onnx_models
 
-.PHONY: demo test install conformance bench lint format stubs wheel inference-library clean opencv-libraries
+.PHONY: demo test install conformance bench bench-quick lint format stubs wheel inference-library clean opencv-libraries
 .PHONY: web gpu-bundle test-gpu bench-gpu
 .DELETE_ON_ERROR:
 
@@ -76,6 +76,9 @@ conformance: install .venv/.group-test $(PEERS)/.group-paddle $(FASHION_MNIST)
 bench: $(APART)/runtimes/.installed
 bench: install inference-library $(PEERS)/.group-paddle $(PEERS)/.group-torch
 	$(BIN)/python bench/run.py $(ARGS)
+
+bench-quick: install $(APART)/runtimes/.installed $(PEERS)/.group-torch
+	$(BIN)/python bench/run.py --quick $(ARGS)
 
 gpu-bundle: .venv/.group-build
 	$(BIN)/python tools/gpu_bundle.py stage --pythons $(GPU_PYTHONS) -DSCULLER_WERROR=$(WERROR)

@@ -11,10 +11,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_RUNTIMES = ("paddle-inference", "onnxruntime", "openvino")
+RUNTIMES = ("paddle-inference", "onnxruntime", "openvino")
 KEEP_MEMORY = {
     "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:"
     "glibc.malloc.hugetlb=1",
+}
+
+# With these, a peer uses no more than Sculler does under SCULLER_ISA=avx2. ONNX Runtime has no such
+# setting, and keeps all that the CPU has.
+HELD_TO_AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
 }
 
 
@@ -27,7 +36,7 @@ def interpreter_for(framework: str) -> str:
         return sys.executable
     if framework == "onnxslim":
         return os.environ["SCULLER_FRONTENDS_PYTHON"]
-    return os.environ[f"SCULLER_{'RUNTIMES' if framework in _RUNTIMES else 'PEER'}_PYTHON"]
+    return os.environ[f"SCULLER_{'RUNTIMES' if framework in RUNTIMES else 'PEER'}_PYTHON"]
 
 
 def environment_for(framework: str, threads: int) -> dict[str, str]:
@@ -36,7 +45,8 @@ def environment_for(framework: str, threads: int) -> dict[str, str]:
     if framework != "sculler":
         dropped += ("PYTHONPATH",)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-    return inherited | {"OMP_NUM_THREADS": str(threads)}
+    held = HELD_TO_AVX2 if os.environ.get("SCULLER_ISA") == "avx2" else {}
+    return inherited | held | {"OMP_NUM_THREADS": str(threads)}
 
 
 class Contender:
@@ -81,7 +91,11 @@ class Contender:
         self._process.send_signal(signal.SIGSTOP)
         return json.loads(reply)
 
-    def close(self) -> None:
+    def end(self) -> None:
+        """Frees its memory."""
         self._process.kill()
+
+    def close(self) -> None:
+        self.end()
         self._process.communicate()
         self._log.close()

@@ -8,29 +8,33 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from contender import Contender, environment_for, interpreter_for
+from comparisons import PEER_TITLES, Comparison, Group, comparisons, memory_cell
+from contender import RUNTIMES, Contender, WorkerError, environment_for, interpreter_for
 from inference_models import (
     MODELS,
     ONNX_MODELS,
     SHARED_MODELS,
+    at_batch,
     folder_of,
     inputs_of,
+    is_onnx,
+    model_named,
     onnx_file_of,
     program_in,
+    split_batch,
+    weight_bytes_of,
 )
-from racing import EAGER, agreeing, best_peer, contenders_for, duration, print_table, race, verdict
+from racing import EAGER, agreeing, best_peer, contenders_for, race_with_limits
+from report import duration, print_table, verdict
+from roofline import Calls, print_costliest_ops, share_of_limit
+from workloads import FRESH
 
 WORKER = "inference_worker.py"
-MEAN_TARGET_RATIO, LEAST_TARGET_RATIO, FIRST_RESULT_TARGET_RATIO = 1.1, 0.9, 5
-ONNX_TARGET_RATIO = 1.0
-
+MEMORY_MODELS = ("ppocrv3-det", "mobilenetv3", "vit-tiny", "resnet50.onnx", "distilbert.onnx")
+SMALL_INPUT = 10_000  # elements: a batch with more gains from threads in every runtime
+FIRST_RESULT_TARGET_RATIO = 5
 FIRST_RESULT_MODELS = ("shufflenetv2", "ppocrv3-det", "ppocr-rec-french", "resnet50")
 
-PEER_TITLES = {
-    "paddle-inference": "Paddle Inference",
-    "onnxruntime": "ONNX Runtime",
-    "openvino": "OpenVINO",
-}
 # A peer's best setting counts.
 #   onednn, old-ir  Paddle's oneDNN kernels; its passes and executor from before PIR
 #   keep-memory     as in workloads.py
@@ -52,13 +56,14 @@ PEERS = [
 
 def available(names: Sequence[str], threads: int) -> list[str]:
     """Those that can be had, each made the first time that it is wanted."""
-    usable = [name for name in names if not MODELS[name].shared or SHARED_MODELS.is_dir()]
+    usable = [name for name in names if not model_named(name).shared or SHARED_MODELS.is_dir()]
     if len(usable) < len(names):
         print(f"Left out, as ../shared/models is absent: {sorted({*names} - {*usable})}\n")
-    if missing := [name for name in usable if not folder_of(name).is_dir()]:
+    missing = {folder_of(name): name for name in usable if not folder_of(name).is_dir()}
+    if missing:
         script = Path(__file__).with_name("inference_export.py")
         export = subprocess.run(
-            [interpreter_for("paddle-inference"), script, *missing],
+            [interpreter_for("paddle-inference"), script, *missing.values()],
             env=environment_for("paddle-inference", threads),
             capture_output=True,
             text=True,
@@ -70,10 +75,12 @@ def available(names: Sequence[str], threads: int) -> list[str]:
 
 
 def peers_for(model: str) -> list[str]:
-    if model in ONNX_MODELS:
+    if is_onnx(model):
         return [name for name in PEERS if "onnx" in name and "one-thread" not in name]
     is_legacy = program_in(folder_of(model)).suffix == ".pdmodel"
     peers = [name for name in PEERS if is_legacy or "pdmodel" not in name.split()]
+    if split_batch(model)[1] > 1 and inputs_of(model)[0].size > SMALL_INPUT:
+        peers = [name for name in peers if "one-thread" not in name.split()]
     return peers if is_legacy else [name for name in peers if "old-ir" not in name.split()]
 
 
@@ -82,43 +89,78 @@ def best_of(runtime: str, times: dict[str, float]) -> str:
     return duration(min(own)) if own else "fails"
 
 
-def compare_latencies(
-    models: Sequence[str], peers: Sequence[str], options: argparse.Namespace
-) -> dict[str, float]:
-    """Prints a table, and gives each model's ratio. The first of the peers judges the results."""
-    rows, ratios = [], {}
-    for model in models:
-        with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
-            times = race(agreeing(contenders, model, peers[0], axis=1), options.rounds)
-        ratios[model] = times[best_peer(times)] / times[EAGER]
-        shape = "×".join(map(str, inputs_of(model)[0].shape))  # noqa: RUF001
-        cells = [best_of(runtime, times) for runtime in (EAGER, *peers)]
-        rows.append([model, shape, *cells, f"{ratios[model]:.2f}"])
-    if rows:
-        titles = [PEER_TITLES[peer] for peer in peers]
-        print_table(["Model", "Input", "Sculler", *titles, "Ratio"], rows)
-    return ratios
+def chosen_models(names: Sequence[str], options: argparse.Namespace) -> list[str]:
+    """Those of `names` that were asked for, at each batch."""
+    wanted = [
+        at_batch(name, batch)
+        for batch in options.batches
+        for name in names
+        if name in options.models
+    ]
+    for name in filter(is_onnx, wanted):
+        onnx_file_of(name)  # made here, so that a failure is not taken for a contender's
+    made = available([name for name in wanted if not is_onnx(name)], options.threads)
+    return [name for name in wanted if is_onnx(name) or name in made]
+
+
+def title_of(model: str) -> str:
+    shape = "×".join(map(str, inputs_of(model)[0].shape))  # noqa: RUF001
+    return f"{split_batch(model)[0]}, {shape}"
+
+
+def compare_latencies(model: str, options: argparse.Namespace) -> Comparison:
+    name, batch = split_batch(model)
+    judge = "onnxruntime" if is_onnx(model) else "paddle-inference"
+    with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
+        able = agreeing(contenders, model, judge, axis=1)
+        times, limits = race_with_limits(able, options)
+        profile = [Calls(*calls) for calls in able[0].ask("profile")]
+        unavoidable = weight_bytes_of(model) + able[0].ask("port bytes")
+    print_costliest_ops(title_of(model), profile, limits)
+    ours = times.pop(EAGER)
+    group = (
+        Group.FRESH_INFERENCE if name in FRESH else Group.BATCHED if batch > 1 else Group.LATENCY
+    )
+    share = share_of_limit(profile, ours, unavoidable, limits)
+    return Comparison(group, title_of(model), ours, times, share)
 
 
 def bench_inference(options: argparse.Namespace) -> None:
-    models = available([name for name in options.models if name in MODELS], options.threads)
-    if not (ratios := compare_latencies(models, list(PEER_TITLES), options)):
-        return
-    worst = min(ratios, key=ratios.__getitem__)
-    print(
-        f"inference, geometric mean: "
-        f"{verdict(statistics.geometric_mean(ratios.values()), MEAN_TARGET_RATIO)}; "
-        f"least, {worst}: {verdict(ratios[worst], LEAST_TARGET_RATIO)}\n"
-    )
+    for model in chosen_models(list(MODELS), options):
+        comparisons.append(compare_latencies(model, options))
 
 
 def bench_onnx_inference(options: argparse.Namespace) -> None:
-    models = [name for name in options.models if name in ONNX_MODELS]
-    for model in models:
-        onnx_file_of(model)  # made here, so that a failure is not taken for a contender's
-    if ratios := compare_latencies(models, ["onnxruntime", "openvino"], options):
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"inference on ONNX models, geometric mean: {verdict(mean, ONNX_TARGET_RATIO)}\n")
+    for model in chosen_models(list(ONNX_MODELS), options):
+        comparisons.append(compare_latencies(model, options))
+
+
+def bench_inference_memory(options: argparse.Namespace) -> None:
+    """Here no peer keeps freed memory, and each runs alone."""
+    rows = []
+    for model in chosen_models(MEMORY_MODELS, options):
+        names = [name.removesuffix(" keep-memory") for name in (EAGER, *peers_for(model))]
+        beyond = {}
+        for name in [name for name in names if "one-thread" not in name]:
+            with contenders_for([name], options, WORKER) as (contender,):
+                try:
+                    contender.ask("prepare", model)
+                except WorkerError as failure:
+                    print(f"Left out of {model}, as it fails: {failure}\n")
+                    continue
+                contender.ask("time", 0)
+                peak, imports = contender.ask("memory")
+            beyond[name] = (peak - imports - weight_bytes_of(model)) / 2**20
+        least = [
+            min((size for name, size in beyond.items() if name.split()[0] == runtime), default=None)
+            for runtime in (EAGER, *RUNTIMES)
+        ]
+        cells = ["" if size is None else f"{size:.0f}" for size in least]
+        rows.append(
+            [title_of(model), *cells, memory_cell(beyond[EAGER] / beyond[best_peer(beyond)])]
+        )
+    titles = ["Sculler", *(PEER_TITLES[runtime] for runtime in RUNTIMES)]
+    print_table(["Peak MiB beyond imports and weights", *titles, "Share"], rows)
 
 
 def seconds_to_first_result(name: str, model: str, threads: int) -> float:

@@ -15,7 +15,15 @@ import onnx
 import paddle
 import paddle2onnx
 
-from inference_models import BATCH_AXIS, MODELS, SHARED_MODELS, Model, folder_of, program_in
+from inference_models import (
+    BATCH_AXIS,
+    SHARED_MODELS,
+    Model,
+    folder_of,
+    model_named,
+    program_in,
+    split_batch,
+)
 from models import in_paddle
 from workloads import FRESH, normal
 
@@ -82,7 +90,7 @@ def copy_shared(model: Model, folder: Path) -> None:
 
 
 def export(name: str, folder: Path) -> None:
-    layer, model = ARCHITECTURES[name](), MODELS[name]
+    layer, model = ARCHITECTURES[split_batch(name)[0]](), model_named(name)
     layer.eval()
     for key, tensor in layer.state_dict().items():
         tensor.set_value(seeded(key, tuple(tensor.shape)))
@@ -171,7 +179,7 @@ def convert_to_onnx(model: Model, folder: Path) -> None:
 
 def main() -> None:
     for name in sys.argv[1:]:
-        model, folder = MODELS[name], folder_of(name).with_suffix(".partial")
+        model, folder = model_named(name), folder_of(name).with_suffix(".partial")
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         copy_shared(model, folder) if model.shared else export(name, folder)

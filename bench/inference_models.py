@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -76,8 +76,23 @@ QUANTIZED_MODELS = {
 }
 
 
+def at_batch(name: str, batch: int) -> str:
+    return name if batch == 1 else f"{name}@{batch}"
+
+
+def split_batch(name: str) -> tuple[str, int]:
+    """Undoes `at_batch`."""
+    model, _, batch = name.partition("@")
+    return model, int(batch or 1)
+
+
+def model_named(name: str) -> Model:
+    name, batch = split_batch(name)
+    return replace(MODELS[name], input_shape=(batch, *MODELS[name].input_shape[1:]))
+
+
 def is_onnx(name: str) -> bool:
-    return name.endswith(".onnx")
+    return split_batch(name)[0].endswith(".onnx")
 
 
 def inputs_file_of(name: str) -> Path:
@@ -90,8 +105,9 @@ def inputs_of(name: str) -> list[np.ndarray]:
         with np.load(inputs_file_of(name)) as arrays:
             return list(arrays.values())
     if is_onnx(name):
-        return list(onnx_models.input_sets(name.partition(".")[0])[0].values())
-    return [MODELS[name].input()]
+        sample = onnx_models.input_sets(name.partition(".")[0])[0]
+        return [array.repeat(split_batch(name)[1], axis=0) for array in sample.values()]
+    return [model_named(name).input()]
 
 
 def onnx_file_of(name: str) -> Path:
@@ -99,7 +115,7 @@ def onnx_file_of(name: str) -> Path:
     if name in QUANTIZED_MODELS:
         return folder_of("quantized") / name
     if is_onnx(name):
-        return onnx_models.path_of(name.removesuffix(".onnx"))
+        return onnx_models.path_of(name.partition(".onnx")[0])
     return folder_of(name) / "inference.onnx"
 
 
@@ -110,9 +126,15 @@ def own_files_of(name: str) -> list[Path]:
     return [program_in(folder_of(name)), folder_of(name) / "inference.pdiparams"]
 
 
+def weight_bytes_of(name: str) -> int:
+    return own_files_of(name)[-1].stat().st_size
+
+
 def folder_of(name: str) -> Path:
     """Holds inference.pdmodel or inference.json, inference.pdiparams and, if it converts, ONNX."""
-    return Path(os.environ["SCULLER_BENCH_MODELS"], name)
+    model, _ = split_batch(name)
+    has_any_batch = model in MODELS and MODELS[model].has_any_batch
+    return Path(os.environ["SCULLER_BENCH_MODELS"], model if has_any_batch else name)
 
 
 def program_in(folder: Path) -> Path:

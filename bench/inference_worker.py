@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from inference_models import BATCH_AXIS, inputs_of, is_onnx, onnx_file_of, own_files_of
-from worker import seconds_per_call
+from op_profile import profile_of
+from worker import memory_bytes, seconds_per_call
 
 Call = Callable[[], list[np.ndarray]]
 
@@ -141,13 +142,21 @@ def main() -> None:
     os.dup2(2, 1)  # runtimes print
     threads, name, *options = sys.argv[1:]
     runtime = RUNTIMES[name](1 if "one-thread" in options else int(threads), options)
+    after_import = memory_bytes("VmRSS")
     for line in sys.stdin:
         match json.loads(line):
             case ["prepare", model, *fed_as]:
-                call = runtime.load(model, inputs_of(fed_as[0] if fed_as else model))
+                inputs = inputs_of(fed_as[0] if fed_as else model)
+                call = runtime.load(model, inputs)
                 reply: Any = [sample_of(output) for output in call()]
             case ["time", duration]:
                 reply = seconds_per_call(call, duration)
+            case ["profile"]:
+                reply = profile_of(call)
+            case ["port bytes"]:
+                reply = sum(array.nbytes for array in (*inputs, *call()))
+            case ["memory"]:
+                reply = [memory_bytes("VmHWM"), after_import]
             case _:
                 reply = runtime.version
         print(json.dumps(reply), file=replies)

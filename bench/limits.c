@@ -1,5 +1,6 @@
 // The most that one core can compute and read. roofline.py compiles this for the machine, with
-// VECTOR_BYTES set, and calls it from each thread. It shares no code with what it is the measure of.
+// VECTOR_BYTES set, and calls it from each thread. It shares no code with what it is the measure
+// of.
 #include <stddef.h>
 #include <time.h>
 

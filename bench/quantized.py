@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from comparisons import Comparison, Group, comparisons
 from contender import Contender, environment_for
 from inference import WORKER, best_of
 from inference_models import (
@@ -111,6 +112,10 @@ def bench_quantized(options: argparse.Namespace) -> None:
             path.stat().st_size for path in (onnx_file_of(name), onnx_models.path_of(model.source))
         ]
         ratio = times[best_peer(times)] / ours
+        if not model.mode.endswith("weights"):
+            peers = {peer: seconds for peer, seconds in times.items() if peer != EAGER}
+            title = f"{model.source}, {model.mode} by {model.maker}"
+            comparisons.append(Comparison(Group.INT8, title, ours, peers))
         rows.append(
             [
                 model.source,

@@ -2,14 +2,16 @@
 
 import argparse
 import contextlib
+import dataclasses
+import os
 import statistics
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from contender import Contender, WorkerError
 from report import duration, print_table, verdict, verdict_at_most, versions  # noqa: F401
+from roofline import Limits, fma_peak, machine_limits
 
 TURN_SECONDS = 0.1
 TRIAL_ROUNDS = 2  # after these, settings that are far behind the best peer stop running
@@ -25,10 +27,14 @@ def contenders_for(
     options: argparse.Namespace,
     worker: str = "worker.py",
     extras: Sequence[str] = (),
+    cache: str | None = None,
 ) -> Iterator[list[Contender]]:
-    """Every worker gets the options `extras`, beside those in its name."""
+    """Every worker gets the options `extras`, beside those in its name.
+
+    torch.compile keeps its code in `cache`, by default from one run to the next.
+    """
+    cache = cache or os.path.join(os.environ.get("SCULLER_BENCH_MODELS", "build"), "inductor")
     with contextlib.ExitStack() as stack:
-        cache = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         contenders = [
             stack.enter_context(
                 contextlib.closing(Contender(name, options.threads, cache, worker, extras))
@@ -47,6 +53,7 @@ def agreeing(
     judge: str,
     axis: int | None = None,
     tolerance: float = TOLERANCE,
+    on_agreement: Callable[[Contender], None] = lambda _: None,
 ) -> list[Contender]:
     """Sculler, which comes first, and the others that can run the work and give its result.
 
@@ -64,6 +71,7 @@ def agreeing(
         error = (np.abs(result - expected).max(axis) / np.abs(expected).max(axis)).max()
         if error < tolerance:
             able.append(other)
+            on_agreement(other)
         else:
             print(f"Left out of {work}, as its result differs by {error:.1e}: {other.name}\n")
     if not any(other.framework == judge for other in able):
@@ -72,7 +80,10 @@ def agreeing(
 
 
 def race(
-    contenders: Sequence[Contender], rounds: int, turn: float = TURN_SECONDS
+    contenders: Sequence[Contender],
+    rounds: int,
+    turn: float = TURN_SECONDS,
+    after_turn: Callable[[Contender], None] = lambda _: None,
 ) -> dict[str, float]:
     """Each contender's median seconds per call."""
     times: dict[str, list[float]] = {each.name: [] for each in contenders}
@@ -90,7 +101,22 @@ def race(
             running = [each for each in running if not (each.is_peer and is_far_behind(each))]
         for each in running if round % 2 else running[::-1]:
             times[each.name].append(each.ask("time", turn))
+            after_turn(each)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def race_with_limits(
+    contenders: Sequence[Contender], options: argparse.Namespace
+) -> tuple[dict[str, float], Limits]:
+    """Also the machine's limits, with the FMA peak as it was just after Sculler's turns."""
+    peaks = []
+
+    def probe(contender: Contender) -> None:
+        if not contender.is_peer:
+            peaks.append(fma_peak(options.threads))
+
+    times = race(contenders, options.rounds, after_turn=probe)
+    return times, dataclasses.replace(machine_limits(options), flops=statistics.median(peaks))
 
 
 def best_peer(figures: dict[str, float], or_compiled: bool = False) -> str:

@@ -90,7 +90,9 @@ class Limits:
 @functools.cache
 def _limits_of(threads: int) -> Limits:
     peak = statistics.median(fma_peak(threads) for _ in range(9))
-    return Limits(peak, tuple(_bandwidth(threads, size) for size in WORKING_SETS))
+    rates = [_bandwidth(threads, size) for size in WORKING_SETS]
+    # Less is never slower to read; where it seems so, the machine was busy.
+    return Limits(peak, tuple(max(rates[i:]) for i in range(len(rates))))
 
 
 def machine_limits(options: argparse.Namespace) -> Limits:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from op_profile import profile_of
 from workloads import (
     CHAIN_SHAPE,
     LEARNING_RATE,
@@ -81,6 +82,7 @@ class Paddle:
         for key, parameter in model.named_parameters():
             if not parameter.stop_gradient:
                 parameter.set_value(initial_value(key, tuple(parameter.shape)))
+        self.weight_bytes = 4 * sum(int(p.size) for p in model.parameters() if not p.stop_gradient)
         return self.step_of(model, work)
 
     def step_of(self, model: Any, work: Training) -> Step:
@@ -131,7 +133,7 @@ class Sculler(Paddle):
         from models.in_paddle import VisionTransformer
 
         model = VisionTransformer(8, depth, 1, 10, True)
-        step = self.step_of(model, Training("", (1, 3, 224, 224), 10, "AdamW", 0))
+        step = self.step_of(model, Training("", (1, 3, 224, 224), 10, "AdamW"))
         seconds = [seconds_of(step) for _ in range(4)]
         return sum(seconds[:2]) - sum(seconds[2:])
 
@@ -262,9 +264,11 @@ def main() -> None:
             case ["prepare", work]:
                 is_chain = work == "chain"
                 step = framework.chain() if is_chain else framework.training(work, TRAININGS[work])
-                start = time.perf_counter()
-                results = [step(), step()]
-                first_calls = time.perf_counter() - start
+                results, first_calls = [], []
+                for _ in range(2):
+                    start = time.perf_counter()
+                    results.append(step())
+                    first_calls.append(time.perf_counter() - start)
                 reply = (
                     np.asarray(results[1])[::64].tolist()
                     if is_chain
@@ -277,6 +281,10 @@ def main() -> None:
                 reply = framework.compile_seconds(depth)
             case ["time", duration]:
                 reply = seconds_per_call(step, duration)
+            case ["profile"]:
+                reply = profile_of(step)
+            case ["weight bytes"]:
+                reply = framework.weight_bytes
             case ["has bfloat16"]:
                 reply = framework.paddle._core.uses_bfloat16_instructions()
             case ["memory"]:

@@ -32,9 +32,7 @@ class Training:
     batch_shape: tuple[int, ...]
     classes: int  # 0 for a regression
     optimizer: str
-    target_ratio: float
-    compiled_target_ratio: float | None = None
-    first_call_target_ratio: float | None = None
+    target_ratio: float | None = None  # for a small model, which has a target of its own
     bfloat16: bool = False  # the forward pass and the loss run under autocast, at the level O1
     tokens: bool = False  # the batch holds sentences of token ids
     label_shape: tuple[int, ...] = ()  # for the whole batch, where a sample has many labels
@@ -47,8 +45,9 @@ class Training:
         return x, np.arange(np.prod(shape)).reshape(shape) * 7 % self.classes
 
 
-GEMM_TARGET_RATIO = 0.95
+LARGE_PRODUCT = "Large and square"
 PRODUCTS = {
+    LARGE_PRODUCT: Product(2048, 2048, 2048),
     "ViT-Tiny qkv": Product(3152, 192, 576),
     "ViT-Tiny MLP out": Product(3152, 768, 192),
     "ViT-Tiny weight gradient": Product(192, 3152, 768, transpose_a=True),
@@ -63,38 +62,30 @@ PRODUCTS = {
 
 LEARNING_RATE = 1e-4
 TRAININGS = {
-    "linear": Training("Linear(10, 1), batch 64, SGD", (64, 10), 0, "SGD", 4),
-    "lenet": Training("LeNet, batch 64, Adam", (64, 1, 28, 28), 10, "Adam", 2.5, 4),
-    "lstm": Training("2-layer LSTM of 512, batch 32 x 64, Adam", (32, 64, 256), 10, "Adam", 1.0),
-    "resnet18": Training(
-        "ResNet-18, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum", 1.1, 1.3, 50
-    ),
-    "resnet50": Training("ResNet-50, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum", 1.1),
-    "vit_tiny": Training(
-        "ViT-Tiny/16, batch 16, AdamW", (16, 3, 224, 224), 1000, "AdamW", 1.1, 1.3, 50
-    ),
+    "linear": Training("Linear(10, 1), batch 64, SGD", (64, 10), 0, "SGD", 6),
+    "lenet": Training("LeNet, batch 64, Adam", (64, 1, 28, 28), 10, "Adam", 4),
+    "lstm": Training("2-layer LSTM of 512, batch 32 x 64, Adam", (32, 64, 256), 10, "Adam"),
+    "resnet18": Training("ResNet-18, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum"),
+    "resnet50": Training("ResNet-50, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum"),
+    "vit_tiny": Training("ViT-Tiny/16, batch 16, AdamW", (16, 3, 224, 224), 1000, "AdamW"),
     "vit_tiny_bf16": Training(
         "ViT-Tiny/16, batch 16, AdamW, bfloat16 AMP",
         (16, 3, 224, 224),
         1000,
         "AdamW",
-        1.0,
         bfloat16=True,
     ),
     "mobilenetv3": Training(
-        "MobileNetV3-Large, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum", 1.0
+        "MobileNetV3-Large, batch 16, Momentum", (16, 3, 224, 224), 1000, "Momentum"
     ),
-    "swin_tiny": Training("Swin-T, batch 8, AdamW", (8, 3, 224, 224), 1000, "AdamW", 1.0),
-    "bert_base": Training(
-        "BERT-base, batch 8 x 128, AdamW", (8, 128), 2, "AdamW", 1.0, tokens=True
-    ),
-    "convnext": Training("ConvNeXt-T, batch 2, AdamW", (2, 3, 224, 224), 1000, "AdamW", 1.0),
+    "swin_tiny": Training("Swin-T, batch 8, AdamW", (8, 3, 224, 224), 1000, "AdamW"),
+    "bert_base": Training("BERT-base, batch 8 x 128, AdamW", (8, 128), 2, "AdamW", tokens=True),
+    "convnext": Training("ConvNeXt-T, batch 2, AdamW", (2, 3, 224, 224), 1000, "AdamW"),
     "unet": Training(
         "U-Net, batch 4 x 128 x 128, Adam",
         (4, 3, 128, 128),
         21,
         "Adam",
-        1.0,
         label_shape=(4, 128, 128),
     ),
     "yolo": Training(
@@ -102,7 +93,6 @@ TRAININGS = {
         (8, 3, 320, 320),
         0,
         "Momentum",
-        1.0,
         label_shape=(8, 144, 2100),
     ),
     "conformer": Training(
@@ -110,7 +100,6 @@ TRAININGS = {
         (4, 400, 80),
         1024,
         "Adam",
-        1.0,
         label_shape=(4 * 99,),
     ),
     "llama": Training(
@@ -118,7 +107,6 @@ TRAININGS = {
         (2, 128),
         32000,
         "AdamW",
-        1.0,
         tokens=True,
         label_shape=(2 * 128,),
     ),
@@ -126,10 +114,7 @@ TRAININGS = {
 # Added after the kernels were tuned on the others. They have the same names in inference_models.py.
 FRESH = ("convnext", "unet", "yolo", "conformer", "llama")
 
-COMPILED_MEMORY_LIMIT = 0.8  # of the eager step's peak
-
 CHAIN_SHAPE = (4096, 4096)
-CHAIN_TARGET_RATIO = 1.0
 
 
 def chain(x: Any, scale: Any) -> Any:
@@ -137,10 +122,6 @@ def chain(x: Any, scale: Any) -> Any:
     y = (x * scale + 0.5).tanh() * x
     return (y / (y.abs() + 1.0).sqrt() - 0.25).exp().sum(-1)
 
-
-# Depths of a transformer so narrow that compiling its step takes longer than running it.
-SCALING_DEPTHS = (12, 120)
-SCALING_LIMIT = 12
 
 # A contender is a framework followed by its options. A peer's best is whichever runs fastest.
 #   keep-memory      glibc keeps freed memory, in huge pages, so that steps do not fault it in again
@@ -159,13 +140,23 @@ _TORCH_CNN = [
 ]
 _TORCH_SEQUENCE = ["torch fused keep-memory", "torch fused plain-attention keep-memory"]
 _PADDLE = ["paddle", "paddle keep-memory", "paddle onednn keep-memory"]
-# The first torch.compile finds its cache empty; the second reuses the model's code.
 _COMPILED = [
     "sculler compiled",
     "torch compiled fused channels-last keep-memory",
     "torch compiled compiled-update channels-last keep-memory",
     "paddle compiled keep-memory",
     "paddle compiled onednn keep-memory",
+]
+# The larger models take gigabytes in each contender, so only the settings that can be the fastest
+# or the leanest are tried.
+_LARGE_COMPILED = [*_COMPILED[:2], "paddle compiled keep-memory"]
+_LARGE_CNN = ["sculler", *_TORCH_CNN[1:], "paddle", "paddle onednn keep-memory", *_LARGE_COMPILED]
+_LARGE_SEQUENCE = [
+    "sculler",
+    "torch fused",
+    *_TORCH_SEQUENCE,
+    "paddle keep-memory",
+    *_LARGE_COMPILED,
 ]
 CONTENDERS = {
     "gemm": [
@@ -176,9 +167,9 @@ CONTENDERS = {
         "paddle keep-memory",
         "paddle onednn keep-memory",
     ],
-    "linear": ["sculler", "torch", "torch fused", "paddle"],
+    "linear": ["sculler", "torch", "torch fused", "paddle", *_LARGE_COMPILED],
     "lenet": ["sculler", *_TORCH_CNN, *_PADDLE, *_COMPILED],
-    "lstm": ["sculler", "torch fused", "torch fused keep-memory", *_PADDLE],
+    "lstm": ["sculler", "torch fused", "torch fused keep-memory", *_PADDLE, *_LARGE_COMPILED],
     "resnet18": ["sculler", *_TORCH_CNN, *_PADDLE, *_COMPILED],
     "vit_tiny": [
         "sculler",
@@ -190,25 +181,18 @@ CONTENDERS = {
     ],
     # Paddle switches autocast off on a CPU, and so runs in float32.
     "vit_tiny_bf16": ["sculler", *_TORCH_CNN, "torch fused plain-attention keep-memory", *_PADDLE],
-    # These take gigabytes each, so only the settings that can win are tried.
-    "resnet50": ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]],
-    "mobilenetv3": ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]],
+    **dict.fromkeys(["resnet50", "convnext", "unet", "yolo"], _LARGE_CNN),
+    **dict.fromkeys(["bert_base", "llama"], _LARGE_SEQUENCE),
+    "mobilenetv3": [*_LARGE_CNN, "paddle keep-memory"],
+    "conformer": [*_LARGE_SEQUENCE, "torch fused channels-last keep-memory"],
     "swin_tiny": [
         "sculler",
         "torch fused channels-last keep-memory",
         "torch fused plain-attention channels-last",
         "torch fused plain-attention channels-last keep-memory",
         "paddle keep-memory",
+        *_LARGE_COMPILED,
     ],
-    "bert_base": [
-        "sculler",
-        "torch fused keep-memory",
-        "torch fused plain-attention keep-memory",
-        "paddle keep-memory",
-    ],
-    **{name: ["sculler", *_TORCH_CNN[1:], *_PADDLE[1:]] for name in ("convnext", "unet", "yolo")},
-    "conformer": ["sculler", *_TORCH_SEQUENCE, _TORCH_CNN[3], "paddle keep-memory"],
-    "llama": ["sculler", *_TORCH_SEQUENCE, "paddle keep-memory"],
     "chain": [
         "sculler",
         "torch keep-memory",
