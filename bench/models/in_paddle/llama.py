@@ -19,6 +19,11 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return x * cos + paddle.concat([-second, first], -1) * sin
 
 
+def for_every_head(x: Tensor) -> Tensor:
+    """Spelt without repeat_interleave, which paddle2onnx converts wrongly."""
+    return x.unsqueeze(3).tile([1, 1, 1, HEADS // KEY_HEADS, 1]).flatten(2, 3)
+
+
 def fused_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
@@ -51,8 +56,7 @@ class Attention(nn.Layer):
         q = rotated(self.q(x).reshape([-1, tokens, HEADS, HEAD_SIZE]), cos, sin)
         k = rotated(self.k(x).reshape([-1, tokens, KEY_HEADS, HEAD_SIZE]), cos, sin)
         v = self.v(x).reshape([-1, tokens, KEY_HEADS, HEAD_SIZE])
-        k, v = (each.repeat_interleave(HEADS // KEY_HEADS, 2) for each in (k, v))
-        mixed = self.attend(q, k, v)
+        mixed = self.attend(q, for_every_head(k), for_every_head(v))
         return self.out(mixed.reshape([-1, tokens, WIDTH]))
 
 
