@@ -20,6 +20,7 @@
 #include <string>
 #include <vector>
 
+#include "core/os_cores.h"
 #include "core/os_files.h"
 #include "core/os_library.h"
 #include "core/os_transport.h"
@@ -94,9 +95,13 @@ size_t memory_limit() {
   return limit + info.totalswap * info.mem_unit;
 }
 
-int usable_cores() {
+int allowed_cores() {
   cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : get_nprocs();
+  return sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : get_nprocs();
+}
+
+int usable_cores() {
+  int64_t cores = allowed_cores();
   const auto apply = [&](const std::vector<int64_t>& quota_and_period) {
     if (quota_and_period.size() != 2 || quota_and_period[0] <= 0) return;
     cores = std::min(cores, quota_and_period[0] / std::max<int64_t>(quota_and_period[1], 1));

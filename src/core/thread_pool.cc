@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/os.h"
+#include "core/os_cores.h"
 #include "core/solo.h"
 #include "sculler/error.h"
 
@@ -22,6 +23,8 @@ using Job = FunctionRef<void(int part)>;
 // Long enough to bridge the Python between two ops, short enough that an idle process is idle.
 constexpr auto kSpinTime = std::chrono::microseconds(1000);
 constexpr int kSpinsPerYield = 256;
+// While the cores are too few, they are counted this rarely, in case the process is given more.
+constexpr int kRegionsPerCount = 1024;
 
 thread_local bool in_region = false;
 thread_local bool is_solo = false;
@@ -47,7 +50,7 @@ bool spin_until(const Predicate& done) {
     const auto now = std::chrono::steady_clock::now();
     if (first) deadline = now + kSpinTime;
     if (now > deadline) return false;
-    os::yield_thread();  // with more threads than cores, the one awaited may need this core
+    os::yield_thread();  // on a busy machine, the one awaited may need this core
   }
 }
 
@@ -120,7 +123,26 @@ class Pool {
   void run(int parts, const Job& job) {
     std::unique_lock lock(mutex_, std::defer_lock);
     if (is_solo || !lock.try_lock()) return run_alone(parts, job);
-    while (std::cmp_less(mailboxes_.size() + 1, parts)) add_worker();
+    const int threads = threads_for(parts);
+    if (threads == parts) return run_on_threads(parts, job);
+    run_on_threads(threads, [&](int thread) {
+      const int end = parts * (thread + 1) / threads;
+      for (int part = parts * thread / threads; part < end; ++part) job(part);
+    });
+  }
+
+ private:
+  // Threads beyond the cores would only take turns, so fewer of them run the same parts.
+  int threads_for(int parts) {
+    if (std::cmp_less(mailboxes_.size() + 1, parts) && --regions_until_count_ <= 0) {
+      const int cores = os::allowed_cores();
+      while (std::cmp_less(mailboxes_.size() + 1, std::min(parts, cores))) add_worker();
+      regions_until_count_ = cores < parts ? kRegionsPerCount : 0;
+    }
+    return std::min(parts, static_cast<int>(mailboxes_.size()) + 1);
+  }
+
+  void run_on_threads(int parts, const Job& job) {
     for (int part = 1; part < parts; ++part) mailboxes_[part - 1]->post(job, part);
     std::exception_ptr error;
     in_region = true;
@@ -137,7 +159,6 @@ class Pool {
     if (error) std::rethrow_exception(error);
   }
 
- private:
   // Also while the workers serve another caller.
   static void run_alone(int parts, const Job& job) {
     in_region = true;
@@ -158,6 +179,7 @@ class Pool {
   }
 
   std::mutex mutex_;
+  int regions_until_count_ = 0;
   std::vector<std::unique_ptr<Mailbox>> mailboxes_;
 };
 

@@ -7,8 +7,10 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 
 #include "core/os.h"
+#include "core/os_cores.h"
 #include "core/os_files.h"
 #include "web/heap.h"
 
@@ -31,6 +33,7 @@ size_t memory_limit() { return emscripten_get_heap_max(); }
 
 // The page sets the number of threads.
 int usable_cores() { return 1; }
+int allowed_cores() { return std::numeric_limits<int>::max(); }
 
 #ifdef __EMSCRIPTEN_PTHREADS__
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "core/os_cores.h"
 #include "kernel_test.h"
 
 namespace sculler::cpu {
@@ -23,6 +24,7 @@ TEST(BalancingTest, VisitsEachItemOnce) {
 }
 
 TEST(BalancingTest, OthersFinishTheShareOfAThreadThatIsHeldUp) {
+  if (os::allowed_cores() < 2) GTEST_SKIP() << "the pool starts no thread without a core for it";
   constexpr int64_t kCount = 20;
   const int threads = num_threads();
   set_num_threads(2);

@@ -95,3 +95,19 @@ def test_random_state_restores():
 def test_importing_loads_no_heavy_module():
     heavy = ("PIL", "tqdm", "multiprocessing", "urllib.request", "sculler.nn")
     assert python(f"import sys; print([m for m in {heavy} if m in sys.modules])") == "[]\n"
+
+
+def test_threads_beyond_the_cores_are_not_started_and_change_no_bits():
+    script = """
+import os, pathlib
+allowed, sums = os.sched_getaffinity(0), set()
+os.sched_setaffinity(0, [min(allowed)])
+sculler.set_num_threads(7)
+x = sculler.randn([1 << 18])
+for cores in (1, min(len(allowed), 7)):
+    sums |= {x.sum().item() for _ in range(1100)}
+    names = [each.read_text().strip() for each in pathlib.Path("/proc/self/task").glob("*/comm")]
+    print(cores - names.count("sculler-worker"), len(sums))
+    os.sched_setaffinity(0, allowed)
+"""
+    assert python(script).split() == ["1"] * 4
