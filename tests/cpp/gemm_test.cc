@@ -99,6 +99,37 @@ TEST(OuterProductsTest, CoverEveryTileAndSplit) {
   check_product<float>({401, 770, 257}, Order::kDenseColumns, Order::kRows, kAccumulates);
 }
 
+TEST(RowProductTest, CoversEveryLayoutAndSplit) {
+  const std::array<int64_t, 2> sizes[] = {{32, 1},    {33, 35},   {5, 47},     {70, 4},
+                                          {301, 403}, {9001, 70}, {130, 17003}};
+  int variant = 0;
+  for (const auto& [n, k] : sizes) {
+    for (const Order b : {Order::kRows, Order::kColumns, Order::kDenseRows}) {
+      check_product<float>({1, n, k}, Order::kRows, b, variant++);
+    }
+  }
+}
+
+TEST(RowProductTest, ReadsAnyNumberOfPanels) {
+  constexpr int64_t kDepth = 37;
+  for (const int64_t n : {1, 7, 16, 24, 41, 65, 130, 333, 4500, 9001}) {
+    const Operand<float> a(1, kDepth, Order::kRows, 1), b(kDepth, n, Order::kRows, 2);
+    std::vector<double> expected(n);
+    for (int64_t i = 0; i < kDepth * n; ++i) {
+      expected[i % n] += double{a.values[i / n]} * *b.view.from(i / n, i % n).data;
+    }
+    on_every_target([&] {
+      const int64_t width = packed_width<float>(n);
+      std::vector<float> panels(kDepth * ((n + width - 1) / width * width)), c(n);
+      pack_matrix(b.view, kDepth, n, panels.data());
+      Gemm<float> p = {1, n, kDepth, a.view, b.view, c.data(), n};
+      p.packed_b = {panels.data(), width, kDepth};
+      gemm(p);
+      EXPECT_TRUE(all_near(c, expected, 1e-5)) << n;
+    });
+  }
+}
+
 TYPED_TEST(GemmTest, TallOperandInManyPieces) {
   check_product<TypeParam>({20011, 41, 48}, Order::kDenseRows, Order::kColumns, 2);
   check_product<TypeParam>({2503, 83, 33}, Order::kDenseRows, Order::kRows, 1);

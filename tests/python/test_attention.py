@@ -45,6 +45,12 @@ def test_long_sequences_are_shared_among_threads(threads, is_causal, queries, ke
     assert_as_decomposed(variables, *variables, ops.random_key(), 0.2, is_causal)
 
 
+@pytest.mark.parametrize("keys", [1, 3, 41, 600])
+def test_one_query_reads_a_slice_of_a_cache_in_place(keys):
+    query, cache, mask = leaves([2, 1, 6, 40], [2, 2, 700, 3, 40], [keys])
+    assert_as_decomposed([query, cache], query, cache[0, :, :keys], cache[1, :, :keys], mask)
+
+
 def test_slices_of_one_projection():
     (qkv,) = leaves([2, 197, 3, 3, 64])
     assert_as_decomposed([qkv], *(ops.select(qkv, 2, i) for i in range(3)))

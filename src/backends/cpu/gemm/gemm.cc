@@ -13,6 +13,7 @@
 #include "backends/cpu/gemm/microkernels.h"
 #include "backends/cpu/gemm/outer_products.h"
 #include "backends/cpu/gemm/prefetcher.h"
+#include "backends/cpu/gemm/row_product.h"
 #include "core/allocator.h"
 
 namespace sculler::cpu {
@@ -334,6 +335,9 @@ int64_t work_of(const Gemm<T>& p) {
 
 template <class T>
 void multiply(const Gemm<T>& p) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (suits_row_product(p)) return multiply_row(p);
+  }
   const MicroKernels<T>& kernels = micro_kernels<T>();
   const int64_t threads = std::min<int64_t>(num_threads(), work_of(p) / kMinWorkPerThread);
   if (threads <= 1) return gemm_serial(kernels, p);

@@ -97,8 +97,9 @@ struct Problem {
     return (batch * heads + head) * queries + row;
   }
   int64_t threads() const {
-    const double work = static_cast<double>(row_index(batches, 0, 0)) * static_cast<double>(keys) *
-                        static_cast<double>(dim + value_dim);
+    constexpr int64_t kThin = 8;  // fewer queries wait for the keys to arrive
+    const double work = static_cast<double>(batches * heads * std::max(queries, kThin)) *
+                        static_cast<double>(keys) * static_cast<double>(dim + value_dim);
     return static_cast<int64_t>(std::clamp<double>(work / kMinWorkPerThread, 1, num_threads()));
   }
 
@@ -207,8 +208,8 @@ class ForwardWorker {
         normalizers_{results[1].data<float>(), results[2].data<float>()},
         chunk_(chunk),
         block_(even_block(p_.keys, kBlockKeys, p_.products.panel_width)),
-        scorer_(p_, std::min(block_, p_.keys), kForwardRows),
-        values_(kForwardRows, std::min(block_, p_.keys), p_.value_dim),
+        scorer_(p_, std::min(block_, p_.keys), std::min(kForwardRows, p_.queries)),
+        values_(std::min(kForwardRows, p_.queries), std::min(block_, p_.keys), p_.value_dim),
         sums_(kIsFloat<T> ? 1 : chunk * p_.value_dim) {}
 
   void run(int64_t task) {

@@ -39,15 +39,17 @@ class Panels;
 template <>
 class Panels<float> {
  public:
-  Panels(int64_t /*rows*/, int64_t depth, int64_t cols)
-      : width_(
+  Panels(int64_t rows, int64_t depth, int64_t cols)
+      : reads_in_place_(rows == 1),
+        width_(
             std::min(kernels_.panel_width, round_up(std::max<int64_t>(cols, 1), kernels_.lanes))),
-        data_(depth * round_up(cols, width_)),
+        data_(reads_in_place_ ? 0 : depth * round_up(cols, width_)),
         offsets_(depth) {}
 
   void pack(MatrixView<float> source, int64_t depth, int64_t cols) {
     depth_ = depth;
-    kernels_.pack(source, depth, cols, width_, data_.data());
+    source_ = source;
+    if (!reads_in_place_) kernels_.pack(source, depth, cols, width_, data_.data());
   }
 
   void multiply(Matrix<float> left, const TileProduct& p) { run(left.view(), p); }
@@ -57,6 +59,10 @@ class Panels<float> {
 
  private:
   void run(MatrixView<float> left, const TileProduct& p) {
+    if (reads_in_place_) {
+      return gemm<float>({p.rows, p.cols, p.depth, left, source_, p.sums.data, p.sums.stride,
+                          p.alpha, p.accumulate});
+    }
     if (std::exchange(step_, left.col_stride) != left.col_stride) known_offsets_ = 0;
     for (; known_offsets_ < p.depth; ++known_offsets_)
       offsets_[known_offsets_] = known_offsets_ * step_;
@@ -76,6 +82,8 @@ class Panels<float> {
   }
 
   const MicroKernels<float>& kernels_ = micro_kernels<float>();
+  bool reads_in_place_;  // one row would not repay packing
+  MatrixView<float> source_;
   int64_t width_;
   Scratch<float> data_;
   int64_t depth_ = 0;
