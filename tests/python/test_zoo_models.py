@@ -46,11 +46,18 @@ def test_padding_and_compiling_change_nothing_and_all_weights_learn(tmp_path, fa
         assert parameter.grad.abs().sum() > 0 or name.endswith("key.bias"), name
 
 
-def test_the_cache_gives_the_logits_of_a_whole_pass(tmp_path):
+@pytest.mark.parametrize("has_gradients", [False, True])
+def test_the_cache_gives_the_logits_of_a_whole_pass(tmp_path, has_gradients):
     model, cache = zoo.load(write_model(tmp_path, gpt2)), zoo.Cache()
     ids = model.preprocess(TEXTS[0])["input_ids"]
-    pieces = [model(piece, cache=cache) for piece in ids.split([3, 1, -1], 1)]
-    assert_close(sculler.concat(pieces, 1), model(ids))
+    ids = sculler.concat([ids, ids], 1)
+    with sculler.set_grad_enabled(has_gradients):
+        pieces = [model(piece, cache=cache) for piece in ids.split([3, 1, 1, 2, 1, 2, -1], 1)]
+    logits, wanted = sculler.concat(pieces, 1), model(ids)
+    assert_close(logits, wanted)
+    if has_gradients:
+        weight = model.positions.weight
+        assert_close(*(sculler.grad(each.mean(), weight)[0] for each in (logits, wanted)))
 
 
 def test_rows_end_one_by_one():

@@ -7,6 +7,7 @@ from typing import Any
 
 import sculler
 from sculler import Tensor, nn
+from sculler._core import is_capturing
 from sculler.nn import functional as F
 from sculler.zoo._pretrained import Config, Renames
 
@@ -72,7 +73,28 @@ class Cache:
 
     def __init__(self) -> None:
         self.length = 0
-        self.entries: dict[Attention, tuple[Tensor, Tensor]] = {}
+        self.entries: dict[Attention, tuple[_History, _History]] = {}
+
+
+class _History:
+    """Keys or values, [batch, tokens, heads, width], with room to add more in place."""
+
+    def __init__(self, first: Tensor) -> None:
+        self.filled = self._room = first
+
+    def extend(self, new: Tensor) -> Tensor:
+        start = self.filled.shape[1]
+        end = start + new.shape[1]
+        if sculler.is_grad_enabled() or is_capturing():  # a gradient may need the old tensor
+            self.filled = self._room = sculler.concat([self.filled, new], 1)
+        elif end > self._room.shape[1]:
+            spare = sculler.empty_like(self.filled)
+            self._room = sculler.concat([self.filled, new, spare], 1)
+            self.filled = self._room[:, :end]
+        else:
+            self._room[:, start:end] = new
+            self.filled = self._room[:, :end]
+        return self.filled
 
 
 def take_positions(count: int, cache: Cache | None) -> tuple[Tensor, Tensor]:
@@ -122,13 +144,13 @@ class Attention(nn.Layer):
         split = [0, 0, self.options.heads, self.head_width]
         past = cache.entries.get(self) if cache else None
         if past and self.is_cross:
-            key, value = past
+            key, value = past[0].filled, past[1].filled
         else:
             key, value = self.key(key).reshape(split), self.value(value).reshape(split)
             if past:
-                key, value = sculler.concat([past[0], key], 1), sculler.concat([past[1], value], 1)
-            if cache:
-                cache.entries[self] = key, value
+                key, value = past[0].extend(key), past[1].extend(value)
+            elif cache:
+                cache.entries[self] = _History(key), _History(value)
         mixed = F.scaled_dot_product_attention(
             self.query(query).reshape(split),
             key,
