@@ -15,6 +15,7 @@ from comparisons import comparisons, print_summary
 from compiling import bench_chain, bench_first_call, bench_scaling
 from distributed import bench_distributed
 from footprint import bench_import, bench_library_size
+from generation import bench_generation
 from inference import (
     bench_first_result,
     bench_inference,
@@ -33,6 +34,7 @@ from quantized import bench_quantized
 from roofline import bench_limits
 from serving import bench_serving
 from slimming import bench_slim
+from steadiness import bench_contention, bench_growth, bench_idle, bench_new_shapes
 from threads import bench_threads
 from training import bench_training
 from web import bench_web
@@ -50,12 +52,17 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "onnx-inference": bench_onnx_inference,
     "inference-memory": bench_inference_memory,
     "threads": bench_threads,
+    "generation": bench_generation,
     "quantized": bench_quantized,
     "slim": bench_slim,
     "first-result": bench_first_result,
     "library-size": bench_library_size,
     "ocr": bench_ocr,
     "memory": bench_memory,
+    "growth": bench_growth,
+    "contention": bench_contention,
+    "idle": bench_idle,
+    "new-shapes": bench_new_shapes,
     "serving": bench_serving,
     "web": bench_web,
     "all-reduce": bench_all_reduce,

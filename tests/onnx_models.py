@@ -10,8 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+
+def cache_names(layers):
+    return [f"{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
+
+
 GPT2_LAYERS, GPT2_HEADS, GPT2_HEAD_SIZE = 6, 12, 64
-GPT2_CACHE = [f"{layer}.{part}" for layer in range(GPT2_LAYERS) for part in ("key", "value")]
+GPT2_CACHE = cache_names(GPT2_LAYERS)
 
 
 def _normal(*shape, seed=0):
@@ -35,13 +40,13 @@ def _typed_text(batch, length):
     return _text(batch, length) | {"token_type_ids": np.zeros((batch, length), np.int64)}
 
 
-def _continued_text(batch, length, past):
+def _continued_text(batch, length, past, layers=GPT2_LAYERS):
     shape = (batch, GPT2_HEADS, past, GPT2_HEAD_SIZE)
     return {
         "input_ids": _tokens(batch, length),
         "attention_mask": _padding_mask(batch, past + length),
         "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
-        **{f"past.{name}": _normal(*shape, seed=i) for i, name in enumerate(GPT2_CACHE)},
+        **{f"past.{name}": _normal(*shape, seed=i) for i, name in enumerate(cache_names(layers))},
     }
 
 

@@ -13,7 +13,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
-from onnx_models import GPT2_CACHE, inputs_at
+from onnx_models import cache_names, inputs_at
 
 OPSET = 17
 BATCH = {0: "batch"}
@@ -34,6 +34,8 @@ class Positional(torch.nn.Module):
 
 
 class WithCache(Positional):
+    logits_to_keep = 0  # all
+
     def forward(self, input_ids, attention_mask, position_ids, *past):
         cache = transformers.DynamicCache()
         for layer, pair in enumerate(zip(past[::2], past[1::2], strict=True)):
@@ -44,8 +46,13 @@ class WithCache(Positional):
             position_ids=position_ids,
             past_key_values=cache,
             use_cache=True,
+            logits_to_keep=self.logits_to_keep,
         ).logits
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+class Generating(WithCache):
+    logits_to_keep = 1
 
 
 def export(model, example, path, inputs, outputs, wrapper=Positional):
@@ -99,17 +106,28 @@ def distilbert_sst2(path):
     export(model, inputs_at("distilbert-sst2", 2, 7), path, inputs, {"logits": BATCH})
 
 
-def distilgpt2(path):
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+def export_with_cache(source, path, logit_axes, wrapper):
+    model = transformers.AutoModelForCausalLM.from_pretrained(source)
+    cache = cache_names(model.config.n_layer)
     inputs = {
         "input_ids": SEQUENCE,
         "attention_mask": {0: "batch", 1: "total"},
         "position_ids": SEQUENCE,
-        **{f"past.{name}": {0: "batch", 2: "past"} for name in GPT2_CACHE},
+        **{f"past.{name}": {0: "batch", 2: "past"} for name in cache},
     }
-    outputs = {"logits": SEQUENCE}
-    outputs |= {f"present.{name}": {0: "batch", 2: "total"} for name in GPT2_CACHE}
-    export(model, inputs_at("distilgpt2", 2, 3, 5), path, inputs, outputs, WithCache)
+    outputs = {"logits": logit_axes}
+    outputs |= {f"present.{name}": {0: "batch", 2: "total"} for name in cache}
+    example = inputs_at("distilgpt2", 2, 3, 5, model.config.n_layer)
+    export(model, example, path, inputs, outputs, wrapper)
+
+
+def distilgpt2(path):
+    export_with_cache("distilbert/distilgpt2", path, SEQUENCE, WithCache)
+
+
+def gpt2(path):
+    """For the generation benchmark's peer. It gives only the last token's logits."""
+    export_with_cache("openai-community/gpt2", path, BATCH, Generating)
 
 
 def whisper_tiny(path):
