@@ -3,14 +3,13 @@
 import argparse
 import importlib
 
+from comparisons import Comparison, Group, comparisons
 from contender import Contender
 from generation_worker import NEW_TOKENS, PROMPT
 from inference_models import onnx_file_of
-from racing import EAGER, best_peer, contenders_for, race
-from report import duration, print_table, verdict
+from racing import EAGER, contenders_for, race
+from report import duration, print_table
 from roofline import machine_limits
-
-TARGET_RATIO, TARGET_SHARE = 1.3, 0.85
 
 # A peer's best setting counts.
 #   keep-memory  as in workloads.py
@@ -49,7 +48,11 @@ def bench_generation(options: argparse.Namespace) -> None:
         ],
     )
     print(
-        f"generation: speed {verdict(times[best_peer(times)] / times[EAGER], TARGET_RATIO)}, or, "
-        f"with {token_bytes / 1e6:.0f} MB of weights read for each token, the share of "
-        f"{limit / 1e9:.1f} GB/s: {verdict(rates[EAGER] * token_bytes / limit, TARGET_SHARE)}\n"
+        f"A token reads {token_bytes / 1e6:.0f} MB of weights, "
+        f"and the machine at most {limit / 1e9:.1f} GB/s\n"
+    )
+    share = rates[EAGER] * token_bytes / limit, "bandwidth"
+    theirs = {peer.name: 1 / rates[peer.name] for peer in peers}
+    comparisons.append(
+        Comparison(Group.GENERATION, "GPT-2, a token", 1 / rates[EAGER], theirs, share)
     )
