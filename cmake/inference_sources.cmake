@@ -5,4 +5,7 @@ macro(keep_inference_sources list)
   # No model file's operator needs the matrix decompositions.
   list(FILTER ${list} EXCLUDE REGEX
        "/(decompositions|numerics/eigen_(elimination|general|hermitian|qr|svd_[a-z]+))\\.cc$")
+  # No model file reaches these, but they register themselves, so the linker would keep them.
+  list(FILTER ${list} EXCLUDE REGEX
+       "/src/(formats/parity|ops/(adaptive_updates|collectives)|(ops|backends/cpu(/random)?)/(alignment|variates|yolo_loss))\\.cc$")
 endmacro()

@@ -4,9 +4,6 @@ include(cmake/inference_sources.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 keep_inference_sources(sources)
 list(FILTER sources EXCLUDE REGEX "/src/(api|bindings|serve|ops/custom|runtime/(engines|plugin_devices))/")
-# No model file reaches these, but they register themselves, so the linker would keep them.
-list(FILTER sources EXCLUDE REGEX
-     "/src/(formats/parity|ops/(adaptive_updates|collectives)|(ops|backends/cpu(/random)?)/(alignment|variates|yolo_loss))\\.cc$")
 # src/web/ stands in for these.
 foreach(name core/os formats/files formats/onnx/external_data formats/paddle/file_layouts
              formats/paddle/import/custom runtime/inspection runtime/shape_collector)
