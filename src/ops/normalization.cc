@@ -253,6 +253,50 @@ void register_batch_norm(OpTable& ops) {
            }});
 }
 
+Tensor or_filled(const Tensor& vector, const Tensor& like, double value) {
+  return vector.defined() ? vector : full(like.shape(), value, like.dtype());
+}
+
+// Batch norm and its gradient without their last, element-wise step, which the compiler then fuses
+// with its neighbours. All results have one value per channel.
+void register_batch_norm_coefficients(OpTable& ops) {
+  constexpr int kResults = 5;
+  constexpr DTypeSet kWide = DType::kFloat32 | DTypeSet(DType::kFloat64);
+  // Gives the mean, rstd, the variance, scale and shift: y = (x - mean) * scale + shift.
+  ops.add({.schema = "batch_norm_coefficients(Tensor x, Tensor? weight, Tensor? bias,"
+                     " float epsilon) -> Tensor, Tensor, Tensor, Tensor, Tensor",
+           .dtypes = kWide,
+           .shape =
+               [](In x, In weight, In bias, double epsilon) {
+                 return Specs(kResults, forward_specs(batch_sets(x), x, weight, bias, epsilon)[1]);
+               },
+           .decompose = [](In x, In weight, In bias, double epsilon) -> TensorList {
+             const Standardized s(batch_sets(x), x, epsilon);
+             const Tensor rstd = flatten(s.rstd);
+             return {flatten(s.center), rstd, flatten(s.variance),
+                     rstd * or_filled(weight, rstd, 1), clone(or_filled(bias, rstd, 0))};
+           }});
+  // Gives the gradients of the weight and the bias, then grad_scale, scale and shift: that of x is
+  // grad * grad_scale + (x - mean) * scale + shift.
+  ops.add({.schema = "batch_norm_backward_coefficients(Tensor grad, Tensor x, Tensor? weight,"
+                     " Tensor mean, Tensor rstd) -> Tensor, Tensor, Tensor, Tensor, Tensor",
+           .dtypes = kWide,
+           .shape =
+               [](In grad, In x, In weight, In mean, In rstd) {
+                 return Specs(kResults,
+                              backward_specs(batch_sets(x), grad, x, weight, mean, rstd)[1]);
+               },
+           .decompose = [](In grad, In x, In weight, In center, In rstd) -> TensorList {
+             const Sets sets = batch_sets(x);
+             const Tensor g = reshape(grad, sets.view);
+             const Tensor products = g * (reshape(x, sets.view) - reshape(center, sets.parameter));
+             const Tensor grad_scale = rstd * or_filled(weight, rstd, 1);
+             return {sum(products, sets.within) * rstd, sum(g, sets.within), grad_scale,
+                     -mean(products, sets.within) * square(rstd) * grad_scale,
+                     -mean(g, sets.within) * grad_scale};
+           }});
+}
+
 void register_group_norm(OpTable& ops) {
   ops.add({.schema = "group_norm(Tensor x, size groups, Tensor? weight = None, Tensor? bias = None,"
                      " float epsilon = 1e-5) -> Tensor, Tensor, Tensor",
@@ -444,6 +488,7 @@ Tensor response_norm(const Tensor& x, int64_t size, double alpha, double beta, d
 
 void register_normalization(OpTable& ops) {
   register_batch_norm(ops);
+  register_batch_norm_coefficients(ops);
   register_group_norm(ops);
   register_layer_norm(ops);
   register_rms_norm(ops);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "codegen/batch_norms.h"
 #include "codegen/device_fusion.h"
 #include "codegen/epilogues.h"
 #include "codegen/fusion.h"
@@ -76,7 +77,10 @@ void lower(ir::Graph& graph, std::string_view part, const CompileOptions& option
     rematerialize(graph);
   });
   if (accelerator == nullptr) {
-    passes.run("epilogues", [&] { codegen::attach_epilogues(graph.body); });
+    passes.run("epilogues", [&] {
+      codegen::split_batch_norms(graph.body);
+      codegen::attach_epilogues(graph.body);
+    });
   } else if constexpr (kHasBrowserDevices) {
     passes.run("epilogues", [&] { prepare_for_browser_device(graph.body); });
   } else if (kernel_table(options.target()).has_any(op_table().at("activated_linear"))) {

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .case import Case, Differs, Size, normal, uniform
+from .packing import INTERNAL
 
 B = Size("b", 4, large=9)
 C = Size("c", 3, large=83)
@@ -33,6 +34,21 @@ def channel_shape(x):
 def batch_norm(x, weight, bias, epsilon):
     y, *statistics = standardized(x, (0, *range(2, x.ndim)), epsilon)
     return affine(y, weight, bias, channel_shape(x)), *(s.ravel() for s in statistics)
+
+
+def coefficients(x, weight, bias, epsilon):
+    _, mean, rstd, variance = batch_norm(x, None, None, epsilon)
+    scale = affine(rstd, weight, None, [-1])
+    return mean, rstd, variance, scale, affine(np.zeros_like(rstd), None, bias, [-1])
+
+
+def backward_coefficients(grad, x, weight, mean, rstd):
+    axes = (0, *range(2, x.ndim))
+    count = np.prod([x.shape[axis] for axis in axes])
+    dweight = (grad * (x - mean.reshape(channel_shape(x)))).sum(axes) * rstd
+    dbias, grad_scale = grad.sum(axes), affine(rstd, weight, None, [-1])
+    slope = -grad_scale / count
+    return dweight, dbias, grad_scale, slope * dweight * rstd, slope * dbias
 
 
 def batch_norm_frozen(x, mean, variance, weight, bias, epsilon):
@@ -100,6 +116,7 @@ def rows_of(op, ref, paddle):
 
 
 batch = rows_of("batch_norm", batch_norm, paddle_batch_norm)
+first_step = rows_of("batch_norm_coefficients", coefficients, INTERNAL)
 frozen = rows_of("batch_norm_frozen", batch_norm_frozen, paddle_frozen)
 group = rows_of("group_norm", group_norm, paddle_group_norm)
 instance = rows_of("instance_norm", instance_norm, paddle_instance_norm)
@@ -114,6 +131,19 @@ CASES = [
     batch("vectors", normal(ROWS, C), None, None),
     batch("few channels", normal(ROWS, 6), normal(6), None),
     batch("long planes", normal(2, 2, ROWS, 8), None, normal(2)),
+    first_step("images", IMAGES, normal(C), normal(C)),
+    first_step("vectors", normal(ROWS, C), None, normal(C)),
+    *(
+        Case(
+            "batch_norm_backward_coefficients",
+            *(x, x, weight, normal(C), VARIANCES),
+            ref=backward_coefficients,
+            paddle=INTERNAL,
+            tolerance=2,
+            label=label,
+        )
+        for label, x, weight in (("images", IMAGES, normal(C)), ("vectors", normal(ROWS, C), None))
+    ),
     frozen(
         "statistics",
         *(IMAGES, normal(C), VARIANCES, normal(C), normal(C)),

@@ -2,6 +2,7 @@
 // whole batch as its only sample.
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "backends/cpu/channel_layout.h"
 #include "backends/cpu/kernels.h"
@@ -73,12 +74,31 @@ class PerChannel {
   T neutral_;
 };
 
-// `out` is y, the mean, rstd and perhaps the variance.
+// Where a pass ends: in the tensor that the coefficients give or, for batch norm, in themselves.
+struct Target {
+  template <class T>
+  void finish(Slab<T>& slab, const Place& place, int64_t channels, const T* g, const T* x) const {
+    if (values.defined()) return slab.transform(g, x, values.data<T>() + place.offset);
+    const Coefficients<T> k = slab.coefficients();
+    std::copy_n(k.scale, channels, scale.data<T>() + place.channel);
+    std::copy_n(k.shift, channels, shift.data<T>() + place.channel);
+    if (g != nullptr) std::copy_n(k.g_scale, channels, g_scale.data<T>() + place.channel);
+  }
+
+  Tensor values = {};
+  Tensor g_scale = {};
+  Tensor scale = {};
+  Tensor shift = {};
+};
+
+using Results = std::span<const Tensor>;
+
+// `statistics` are the mean, rstd and perhaps the variance.
 template <class T>
 void forward(const Slabs& slabs, const T* x, PerChannel<T> weight, PerChannel<T> bias,
-             double epsilon, TensorList& out) {
-  T *y = out[0].data<T>(), *means = out[1].data<T>(), *rstds = out[2].data<T>();
-  T* variances = out.size() > 3 ? out[3].data<T>() : nullptr;
+             double epsilon, const Target& y, Results statistics) {
+  T *means = statistics[0].data<T>(), *rstds = statistics[1].data<T>();
+  T* variances = statistics.size() > 2 ? statistics[2].data<T>() : nullptr;
   const int64_t groups = slabs.groups_per_slab(), members = slabs.members;
   const double share = 1 / slabs.set_size();
   slabs.for_each<T>([&](Slab<T>& slab, const Place& place) {
@@ -101,14 +121,14 @@ void forward(const Slabs& slabs, const T* x, PerChannel<T> weight, PerChannel<T>
         k.shift[c] = static_cast<T>(bias[place.channel + c] + (mean - all.mean) * scale);
       }
     }
-    slab.transform(nullptr, x + place.offset, y + place.offset);
+    y.finish<T>(slab, place, slabs.shape.channels, nullptr, x + place.offset);
   });
 }
 
-// `out` is the gradients of x, the weight and the bias.
+// `totals` are the gradients of the weight and the bias.
 template <class T>
 void backward(const Slabs& slabs, const T* g, const T* x, PerChannel<T> weight, const T* means,
-              const T* rstds, TensorList& out) {
+              const T* rstds, const Target& dx, Results totals) {
   const int64_t groups = slabs.groups_per_slab(), members = slabs.members;
   const double share = 1 / slabs.set_size();
   // What each sample adds to the gradients of the bias and the weight.
@@ -132,9 +152,9 @@ void backward(const Slabs& slabs, const T* g, const T* x, PerChannel<T> weight, 
       std::fill_n(k.scale + first, members, static_cast<T>(-all.dot * share * rstd * rstd));
       std::fill_n(k.shift + first, members, static_cast<T>(-all.sum * share * rstd));
     }
-    slab.transform(g + place.offset, x + place.offset, out[0].data<T>() + place.offset);
+    dx.finish(slab, place, slabs.shape.channels, g + place.offset, x + place.offset);
   });
-  T *dweight = out[1].data<T>(), *dbias = out[2].data<T>();
+  T *dweight = totals[0].data<T>(), *dbias = totals[1].data<T>();
   for (int64_t c = 0; c < slabs.channels; ++c) {
     GradientSums total;
     for (int64_t n = 0; n < slabs.samples; ++n) total += terms[n * slabs.channels + c];
@@ -145,19 +165,25 @@ void backward(const Slabs& slabs, const T* g, const T* x, PerChannel<T> weight, 
 
 using In = const Tensor&;
 
-void run_forward(const Slabs& slabs, In x, In weight, In bias, double epsilon, TensorList& out) {
-  const Tensor input = in_layout(x, out[0].strides());
+Tensor laid_out_like(In x, In model) { return in_layout(x, strides_like(model, model.shape())); }
+
+Results from(const TensorList& out, int first) { return {out.begin() + first, out.end()}; }
+
+void run_forward(const Slabs& slabs, In x, In weight, In bias, double epsilon, const Target& y,
+                 Results statistics) {
+  const Tensor input = laid_out_like(x, x);
   visit_as<float, double>(x.dtype(), [&]<class T>(T) {
-    forward<T>(slabs, input.data<T>(), {weight, 1}, bias, epsilon, out);
+    forward<T>(slabs, input.data<T>(), {weight, 1}, bias, epsilon, y, statistics);
   });
 }
 
-void run_backward(const Slabs& slabs, In grad, In x, In weight, In mean, In rstd, TensorList& out) {
-  const Tensor g = in_layout(grad, out[0].strides()), input = in_layout(x, out[0].strides());
+void run_backward(const Slabs& slabs, In grad, In x, In weight, In mean, In rstd, const Target& dx,
+                  Results totals) {
+  const Tensor g = laid_out_like(grad, x), input = laid_out_like(x, x);
   const Tensor means = in_c_order(mean), rstds = in_c_order(rstd);
   visit_as<float, double>(x.dtype(), [&]<class T>(T) {
     backward<T>(slabs, g.data<T>(), input.data<T>(), {weight, 1}, means.data<T>(), rstds.data<T>(),
-                out);
+                dx, totals);
   });
 }
 
@@ -197,19 +223,29 @@ void register_channel_norms(KernelTable& kernels) {
   };
   add("batch_norm", result_strides<0>,
       [](TensorList& out, In x, In weight, In bias, double epsilon) {
-        run_forward(Slabs::of_batch(x), x, weight, bias, epsilon, out);
+        run_forward(Slabs::of_batch(x), x, weight, bias, epsilon, {out[0]}, from(out, 1));
       });
   add("group_norm", result_strides<0>,
       [](TensorList& out, In x, Dim groups, In weight, In bias, double epsilon) {
-        run_forward(Slabs::of_groups(x, groups), x, weight, bias, epsilon, out);
+        run_forward(Slabs::of_groups(x, groups), x, weight, bias, epsilon, {out[0]}, from(out, 1));
       });
   add("batch_norm_backward", result_strides<1>,
       [](TensorList& out, In grad, In x, In weight, In mean, In rstd) {
-        run_backward(Slabs::of_batch(x), grad, x, weight, mean, rstd, out);
+        run_backward(Slabs::of_batch(x), grad, x, weight, mean, rstd, {out[0]}, from(out, 1));
       });
   add("group_norm_backward", result_strides<1>,
       [](TensorList& out, In grad, In x, Dim groups, In weight, In mean, In rstd) {
-        run_backward(Slabs::of_groups(x, groups), grad, x, weight, mean, rstd, out);
+        run_backward(Slabs::of_groups(x, groups), grad, x, weight, mean, rstd, {out[0]},
+                     from(out, 1));
+      });
+  add("batch_norm_coefficients", {}, [](TensorList& out, In x, In weight, In bias, double epsilon) {
+    run_forward(Slabs::of_batch(x), x, weight, bias, epsilon, {.scale = out[3], .shift = out[4]},
+                from(out, 0));
+  });
+  add("batch_norm_backward_coefficients", {},
+      [](TensorList& out, In grad, In x, In weight, In mean, In rstd) {
+        run_backward(Slabs::of_batch(x), grad, x, weight, mean, rstd,
+                     {.g_scale = out[2], .scale = out[3], .shift = out[4]}, from(out, 0));
       });
   add("batch_norm_frozen", result_strides<0>, run_frozen);
 }
