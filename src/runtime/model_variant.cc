@@ -161,9 +161,27 @@ const Executable& ModelVariant::executable() const {
   return *executable_;
 }
 
-ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
+const SlicedBatch& ModelVariant::sliced_batch() const {
+  if (!has_sliced_batch_.load(std::memory_order_acquire)) {
+    const ir::Graph& graph = executable().graph();
+    const InterpreterReleased released;
+    const std::scoped_lock lock(mutex_);
+    if (!sliced_batch_) sliced_batch_ = std::make_unique<SlicedBatch>(graph);
+    has_sliced_batch_.store(true, std::memory_order_release);
+  }
+  return *sliced_batch_;
+}
+
+TensorList ModelVariant::run_graph(TensorList inputs) const {
+  if (&device_ == &cpu_device() && offloader_ == nullptr && SlicedBatch::is_batch(inputs)) {
+    if (std::optional<TensorList> results = sliced_batch().run(inputs)) return std::move(*results);
+  }
   ir::SymbolBindings symbols;
-  TensorList results = executable().run(flattened(inputs), symbols);
+  return executable().run(std::move(inputs), symbols);
+}
+
+ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
+  TensorList results = run_graph(flattened(inputs));
   Tensor* next = results.begin();
   Runner::State state(variable_count_);
   for (const auto& [cell, held] : remainder_) {
@@ -178,6 +196,7 @@ ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
 
 void ModelVariant::forget_plans() const {
   if (is_compiled_.load(std::memory_order_acquire)) executable_->forget_plans();
+  if (has_sliced_batch_.load(std::memory_order_acquire)) sliced_batch_->forget_plans();
 }
 
 std::string ModelVariant::explain() const {

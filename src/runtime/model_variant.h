@@ -7,6 +7,7 @@
 #include "formats/runnable.h"
 #include "runtime/executor.h"
 #include "runtime/offloading.h"
+#include "runtime/sliced_batch.h"
 
 namespace sculler::runtime {
 
@@ -44,6 +45,8 @@ class ModelVariant {
   // Returns how many of the first `steps` steps it could capture; it keeps them if that is all.
   int capture(const Runner& runner, const std::vector<Tensor>& weights, int steps);
   const Executable& executable() const;
+  const SlicedBatch& sliced_batch() const;
+  TensorList run_graph(TensorList inputs) const;
 
   InputPatterns patterns_;
   const Offloader* offloader_;
@@ -62,6 +65,8 @@ class ModelVariant {
   mutable std::unique_ptr<Executable> executable_;
   mutable std::string layers_;  // how those of a quantized model run
   mutable std::atomic<bool> is_compiled_ = false;
+  mutable std::unique_ptr<SlicedBatch> sliced_batch_;  // made for the first batch
+  mutable std::atomic<bool> has_sliced_batch_ = false;
 };
 
 }  // namespace sculler::runtime
