@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/os.h"
+#include "core/os_heap.h"
 #include "sculler/error.h"
 
 namespace sculler {
@@ -53,8 +54,9 @@ class SpinningMutex {
   std::mutex mutex_;
 };
 
-// Best fit with coalescing, inside huge-page segments. Freed neighbours merge, so memory serves
-// any later size and changing shapes cannot grow the process, as per-size free lists would.
+// Best fit with coalescing, in huge pages. Freed neighbours merge, so memory serves any later size
+// and changing shapes cannot grow the process, as per-size free lists would. The pages form one
+// heap that grows at its end or, where the system cannot do that, separate segments.
 class HostAllocator final : public Allocator {
  public:
   void* allocate(size_t bytes) override {
@@ -63,8 +65,12 @@ class HostAllocator final : public Allocator {
     if (bytes > memory_limit_ - std::min(stats_.live_bytes, memory_limit_)) refuse(bytes);
     const size_t size = block_bytes(bytes);
     auto fit = free_by_size_.lower_bound({size, nullptr});
+    // The heap's end comes last, since only the gap there can grow to fit any request.
+    if (fit != free_by_size_.end() && fit->second + fit->first == heap_end_ &&
+        std::next(fit) != free_by_size_.end())
+      ++fit;
     if (fit == free_by_size_.end()) {
-      add_segment(size);
+      if (!grow_heap(size)) add_segment(size);
       fit = free_by_size_.lower_bound({size, nullptr});
     }
     const auto [available, start] = *fit;
@@ -82,8 +88,11 @@ class HostAllocator final : public Allocator {
     char* start = static_cast<char*>(data);
     size_t size = block_bytes(bytes);
     stats_.live_bytes -= size;
+    const size_t freed = size;
+    size_t largest_neighbour = 0;
     const auto after = free_by_address_.find(start + size);
     if (after != free_by_address_.end() && !segments_.contains(after->first)) {
+      largest_neighbour = after->second;
       size += after->second;
       unlist(after->first, after->second);
     }
@@ -94,6 +103,7 @@ class HostAllocator final : public Allocator {
         unlist(before, before_size);
         start = before;
         size += before_size;
+        largest_neighbour = std::max(largest_neighbour, before_size);
       }
     }
     if (is_segment(start, size)) {
@@ -101,11 +111,18 @@ class HostAllocator final : public Allocator {
       idle_bytes_ += size;
     }
     list(start, size);
+    if (size <= cache_limit_ || start < heap_start_ || start >= heap_end_) return;
+    if (start + size == heap_end_) return shrink_heap(cache_limit_);
+    // A neighbour that was over the limit has given its pages back already.
+    largest_neighbour > cache_limit_ ? os::discard_pages(data, freed)
+                                     : os::discard_pages(start, size);
   }
 
   void release_cache() override {
     const std::scoped_lock lock(mutex_);
     release_idle_segments();
+    shrink_heap(0);
+    discard_free_pages();
   }
 
   MemoryStats stats() override {
@@ -132,6 +149,39 @@ class HostAllocator final : public Allocator {
     return segment != segments_.end() && segment->second == size;
   }
 
+  size_t free_at_heap_end() const {
+    const auto next = free_by_address_.lower_bound(heap_end_);
+    if (next == free_by_address_.begin()) return 0;
+    const auto [start, size] = *std::prev(next);
+    return start + size == heap_end_ ? size : 0;
+  }
+
+  // Makes room for a block at the heap's end, if the system allows.
+  bool grow_heap(size_t least) {
+    const size_t spare = free_at_heap_end(), added = round_up(least - spare, os::kHugePageBytes);
+    if (heap_end_ == nullptr || !os::map_pages_at(heap_end_, added)) return false;
+    if (spare > 0) unlist(heap_end_ - spare, spare);
+    if (added > kSegmentBytes) discard_free_pages();
+    list(heap_end_ - spare, spare + added);
+    heap_end_ += added;
+    stats_.reserved_bytes += added;
+    return true;
+  }
+
+  // Leaves at most `kept` free bytes at the end, or the rest of a page that is in use.
+  void shrink_heap(size_t kept) {
+    const size_t spare = free_at_heap_end();
+    if (spare <= kept) return;
+    const size_t removed = std::min(round_up(spare - kept, os::kHugePageBytes),
+                                    spare / os::kHugePageBytes * os::kHugePageBytes);
+    if (removed == 0) return;
+    unlist(heap_end_ - spare, spare);
+    if (spare > removed) list(heap_end_ - spare, spare - removed);
+    heap_end_ -= removed;
+    os::unmap_pages(heap_end_, removed);
+    stats_.reserved_bytes -= removed;
+  }
+
   // The idle segments were all too small for this request, so they go before the process grows.
   void add_segment(size_t least) {
     release_idle_segments();
@@ -148,7 +198,7 @@ class HostAllocator final : public Allocator {
     stats_.reserved_bytes += size;
   }
 
-  // A block larger than a segment, such as a graph's arena, cannot use the gaps in the others.
+  // A block larger than a segment, such as a graph's arena, rarely fits the gaps between others.
   void discard_free_pages() {
     for (auto block = free_by_size_.lower_bound({os::kHugePageBytes, nullptr});
          block != free_by_size_.end(); ++block)
@@ -185,6 +235,8 @@ class HostAllocator final : public Allocator {
   }
 
   SpinningMutex mutex_;
+  char* const heap_start_ = os::open_address();
+  char* heap_end_ = heap_start_;
   std::map<char*, size_t> segments_;
   std::map<char*, size_t> free_by_address_;
   std::set<std::pair<size_t, char*>> free_by_size_;

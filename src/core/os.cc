@@ -22,6 +22,7 @@
 
 #include "core/os_cores.h"
 #include "core/os_files.h"
+#include "core/os_heap.h"
 #include "core/os_library.h"
 #include "core/os_transport.h"
 #include "sculler/error.h"
@@ -63,6 +64,22 @@ void* map_pages(size_t bytes) {
   munmap(aligned + bytes, kHugePageBytes - lead);
   madvise(aligned, bytes, MADV_HUGEPAGE);
   return aligned;
+}
+
+// The system hands out addresses from near the stack downwards, so it never gets halfway. Reserving
+// a range instead would count against a limit on the address space.
+char* open_address() {
+  if (sizeof(size_t) < 8) return nullptr;
+  const auto stack = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<char*>(stack / 2 / kHugePageBytes * kHugePageBytes);
+}
+
+bool map_pages_at(char* start, size_t bytes) {
+  void* mapped = mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == start) madvise(start, bytes, MADV_HUGEPAGE);
+  if (mapped != start && mapped != MAP_FAILED) munmap(mapped, bytes);
+  return mapped == start;
 }
 
 void* map_code(const void* code, size_t bytes) {

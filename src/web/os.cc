@@ -12,6 +12,7 @@
 #include "core/os.h"
 #include "core/os_cores.h"
 #include "core/os_files.h"
+#include "core/os_heap.h"
 #include "web/heap.h"
 
 #if defined(__wasm__) && !defined(__EMSCRIPTEN_PTHREADS__)
@@ -27,6 +28,8 @@ namespace sculler::os {
 void* map_pages(size_t bytes) { return std::aligned_alloc(4096, bytes); }
 void unmap_pages(void* pages, size_t /*bytes*/) { std::free(pages); }
 void discard_pages(void* /*start*/, size_t /*bytes*/) {}
+char* open_address() { return nullptr; }
+bool map_pages_at(char* /*start*/, size_t /*bytes*/) { return false; }
 void* map_code(const void* /*code*/, size_t /*bytes*/) { return nullptr; }
 
 size_t memory_limit() { return emscripten_get_heap_max(); }

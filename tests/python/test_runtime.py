@@ -57,6 +57,28 @@ except KeyboardInterrupt:
         assert child.stdout.read() == "None\n"
 
 
+def test_freed_blocks_merge_however_large_they_are_together():
+    script = """
+blocks = [sculler.empty([1 << 20]) for _ in range(50)]
+before = sculler._core.memory_stats()["reserved_bytes"]
+del blocks[:-1]
+whole = sculler.empty([48 << 20])
+print(sculler._core.memory_stats()["reserved_bytes"] - before)
+"""
+    assert python(script) == "0\n"
+
+
+def test_a_gap_above_the_cache_limit_goes_back_to_the_system():
+    script = """
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * __import__("mmap").PAGESIZE
+blocks = [sculler.ones([3 << 20]) for _ in range(9)]
+before = resident()
+del blocks[1:-1]
+print((before - resident()) >> 20 > 60, [float(x.min()) for x in blocks])
+"""
+    assert python(script, SCULLER_CACHE_LIMIT_MB="20") == "True [1.0, 1.0]\n"
+
+
 def test_the_cache_of_freed_memory_is_bounded():
     script = """
 for size in range(1, 30):
