@@ -48,9 +48,13 @@ bool is_packed_when_saved(const Tensor& x) {
   return (!hooks.empty() && x.has_storage() && !x.impl().is_weak) || fetched_memory(x) != nullptr;
 }
 
-PackedTensor::PackedTensor(const Tensor& x) : stand_in_(placeholder(x)) {
+PackedTensor::PackedTensor(const Tensor& x, std::function<Tensor()> unpack)
+    : stand_in_(placeholder(x)), unpack_(std::move(unpack)) {
   synchronize(x);
   copy_history(stand_in_, x);
+}
+
+PackedTensor::PackedTensor(const Tensor& x) : PackedTensor(x, nullptr) {
   if (const FetchedMemory* memory = fetched_memory(x)) {
     unpack_ = [fetch = memory->refetcher(), spec = Spec::of(x), layout = x.impl().layout] {
       return Tensor::over(fetch(), spec.shape, spec.dtype, layout);

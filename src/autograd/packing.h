@@ -20,6 +20,8 @@ bool is_packed_when_saved(const Tensor& x);
 class PackedTensor {
  public:
   explicit PackedTensor(const Tensor& x);
+  // Without a hook, for a tensor that `unpack` can give.
+  PackedTensor(const Tensor& x, std::function<Tensor()> unpack);
 
   // A placeholder that holds the tensor's place in a node.
   const Tensor& stand_in() const { return stand_in_; }

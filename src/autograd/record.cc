@@ -5,6 +5,7 @@
 
 #include "autograd/node.h"
 #include "autograd/packing.h"
+#include "autograd/recipe.h"
 #include "autograd/split_backward.h"
 #include "ops/dispatch.h"
 #include "ops/placer.h"
@@ -34,6 +35,10 @@ class CallNode final : public Node {
       }
     }
     if (is_placing(op)) args_[0] = gradient_site(args[0].as<Tensor>());
+    if (Recipe::suits(op, results)) {
+      const auto& x = args[0].as<Tensor>();
+      recipe_ = Recipe::of(op, args, results[0], recipe_for(x), convolution_depth(x));
+    }
     output_count = results.size();
     for (int i = 0; i < output_count; ++i) {
       const bool is_saved =
@@ -90,6 +95,7 @@ class CallNode final : public Node {
   }
 
   void release_saved() override {
+    recipe_ = {};
     if (saved_.empty() && packed_.empty()) return;
     is_released_ = true;
     packed_.clear();
@@ -121,9 +127,35 @@ class CallNode final : public Node {
     std::shared_ptr<SavedPart> part;
   };
 
+  static const CallNode* maker_of(const Tensor& x) {
+    const RefCounted* node = x.impl().grad_node.get();
+    const bool is_call = node != nullptr && typeid(*node) == typeid(CallNode);
+    return is_call ? static_cast<const CallNode*>(node) : nullptr;
+  }
+
+  // That of the call which made `x`, or the tensor that it is a view of; or null.
+  static Ref<Recipe> recipe_for(const Tensor& x) {
+    const Tensor* base = &x;
+    while (const ViewLink* link = link_of(*base)) base = &link->parent();
+    const CallNode* maker = maker_of(*base);
+    if (maker == nullptr || !maker->recipe_ || base->impl().generation > 0) return {};
+    const Ref<Recipe>& recipe = maker->recipe_;
+    return recipe->is_result(*base) && recipe->gives(x) ? recipe : Ref<Recipe>();
+  }
+
+  // 0 unless a convolution made `x`.
+  static int64_t convolution_depth(const Tensor& x) {
+    const CallNode* maker = maker_of(x);
+    if (maker == nullptr || maker->is_released_ || maker->op_.name() != "conv") return 0;
+    const Dims& filters = maker->args_[1].as<Tensor>().shape();
+    return numel(Dims(filters.begin() + 1, filters.end())).value();
+  }
+
   Tensor keep(const Tensor& tensor, bool with_data, std::string_view name) {
     if (!with_data || !tensor.defined()) return placeholder(tensor);
     if (is_packed_when_saved(tensor)) return packed_.emplace_back(tensor).stand_in();
+    if (const Ref<Recipe> recipe = recipe_ && recipe_->gives(tensor) ? recipe_ : recipe_for(tensor))
+      return packed_.emplace_back(tensor, recipe->reader_of(tensor)).stand_in();
     SavedTensor saved(tensor);
     Tensor snapshot = saved.get(name);
     saved_.push_back({std::move(saved), name, SavedPart::watch(tensor, snapshot)});
@@ -135,6 +167,7 @@ class CallNode final : public Node {
   TensorList outputs_;
   SmallVector<Saved, 3> saved_;
   std::vector<PackedTensor> packed_;
+  Ref<Recipe> recipe_;  // for the first result, or null
   bool is_released_ = false;
 };
 

@@ -43,7 +43,11 @@ SavedPart::~SavedPart() {
 
 std::shared_ptr<SavedPart> SavedPart::watch(const Tensor& view, const Tensor& snapshot) {
   if (link_of(view) == nullptr || !view.has_storage() || is_logically_contiguous(view)) return {};
-  auto part = std::make_shared<SavedPart>(versioned_storage(view), snapshot);
+  return watch_any(view, snapshot);
+}
+
+std::shared_ptr<SavedPart> SavedPart::watch_any(const Tensor& x, const Tensor& snapshot) {
+  auto part = std::make_shared<SavedPart>(versioned_storage(x), snapshot);
   const std::scoped_lock lock(watched().mutex);
   watched().parts[{part->root_.get(), part.get()}] = part;
   return part;

@@ -14,6 +14,8 @@ class SavedPart {
  public:
   // `snapshot` is the tape's own alias of `view`. Null unless that is a strided view.
   static std::shared_ptr<SavedPart> watch(const Tensor& view, const Tensor& snapshot);
+  // The same for any tensor with storage.
+  static std::shared_ptr<SavedPart> watch_any(const Tensor& x, const Tensor& snapshot);
   // Gives memory of their own to the snapshots in the family of `target`.
   static void copy_before_write(const Tensor& target);
 
