@@ -7,9 +7,11 @@
 #include "backends/cpu/conv/convolution.h"
 #include "backends/cpu/int8/kernels.h"
 #include "backends/cpu/int8/winograd.h"
+#include "backends/cpu/packed_weights.h"
 #include "ir/builder.h"
 #include "ir/structure.h"
 #include "ir/symbols.h"
+#include "ir/weight_ledger.h"
 #include "sculler/ops/packing.h"
 #include "sculler/ops/quantized_products.h"
 
@@ -133,19 +135,37 @@ class Prepacker {
     const bool packs_now = is_constant(*weight);
     const Tracing tracing(packs_now ? nullptr : &builder);
     const Tensor source = packs_now ? weight->node()->data : builder.tensor_for(weight);
-    packed = builder.var_for(source.dtype() == DType::kFloat32 ? pack_weight(source, form, groups)
-                                                               : pack_levels(source, form, groups));
+    const Tensor result = source.dtype() == DType::kFloat32 ? pack_weight(source, form, groups)
+                                                            : pack_levels(source, form, groups);
+    packed = builder.var_for(packs_now && ledger_ != nullptr ? ledger_->shared(result) : result);
     return packed;
+  }
+
+  // Once all its readers have panels, a constant gives up its elements.
+  void note_packed_reader(Var* weight, const std::string& form, int64_t groups) {
+    if (ledger_ == nullptr || !is_constant(*weight)) return;
+    Tensor& plain = weight->node()->data;
+    const Tensor& packed = packed_.at({weight, form, groups})->node()->data;
+    if (!cpu::can_unpack(packed, plain, form, groups) ||
+        ++packed_readers_[weight] < weight->uses().size())
+      return;
+    const Tensor stand_in = cpu::stand_in_for(plain);
+    ledger_->exchange(plain, packed, [stand_in, form, groups](const Tensor& held) {
+      return cpu::plain_weight(held, stand_in, form, groups);
+    });
+    plain = stand_in;
   }
 
   // Puts `op(the packed weight, arguments...)` in the node's place.
   void replace(Node& node, std::string_view op, const std::string& form, int64_t groups,
                std::vector<ir::Argument> arguments) {
-    arguments.insert(arguments.begin(), packed_weight_of(node, node.operand(1), form, groups));
+    Var* weight = node.operand(1);
+    arguments.insert(arguments.begin(), packed_weight_of(node, weight, form, groups));
     Node* call = node.block()->insert(
         std::make_unique<Node>(op_table().at(op), arguments, node.location), &node);
     node.result()->replace_uses_with(call->add_result(node.result()->type));
     node.block()->erase(&node);
+    note_packed_reader(weight, form, groups);
   }
 
   void pack_product(Node& node) {
@@ -184,13 +204,19 @@ class Prepacker {
                             weight->type.dtype() == DType::kInt8 &&
                             cpu::int8::suits_winograd(typical_shape(node, kWeight));
     const char* plain = has_rows ? "rows" : "columns";
-    node.set_operand(kPacked,
-                     packed_weight_of(node, weight, transforms ? "winograd" : plain, groups));
+    const char* form = transforms ? "winograd" : plain;
+    node.set_operand(kPacked, packed_weight_of(node, weight, form, groups));
+    // A call that the kernel does not take runs the decomposition, on the plain levels.
+    const ValueList call = node.storageless_values();
+    if (is_conv ? cpu::int8::takes_conv(call) : cpu::int8::takes_matmul(call[0].as<Tensor>()))
+      note_packed_reader(weight, form, groups);
   }
 
   ir::Set<const Var*> derived_;  // the weights, and what they and constants give
   ir::Set<const Var*> constants_;
   std::map<std::tuple<const Var*, std::string, int64_t>, Var*> packed_;
+  ir::Map<const Var*, size_t> packed_readers_;
+  ir::WeightLedger* ledger_ = ir::WeightLedger::current();
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "core/accelerator.h"
 #include "ir/interpreter.h"
 #include "ir/structure.h"
+#include "ir/weight_ledger.h"
 #include "ops/quantization.h"
 #include "rewrite/edit.h"
 #include "rewrite/passes.h"
@@ -100,8 +101,8 @@ class Folder {
       }
       if (node->is(ir::if_op()) || node->is(ir::while_op())) copy_literals_into_regions(*node);
       for (const auto& region : node->regions()) run(*region);
-      if (can_fold(*node)) fold(*node);
-      node = node->next();
+      Node& visited = *std::exchange(node, node->next());
+      if (can_fold(visited)) fold(visited);
     }
   }
 
@@ -157,6 +158,28 @@ class Folder {
               ? builder.number(Scalar::load(value.bytes(), value.dtype()), value.dtype(), false)
               : builder.constant(value);
       result->replace_uses_with(builder.var_for(literal));
+    }
+    if (ir::WeightLedger* ledger = ir::WeightLedger::current(); ledger && !node.is_used())
+      retire(node, values.front(), *ledger);
+  }
+
+  // Frees a folded node's operands at once, so that the next result can take their memory.
+  static void retire(Node& node, const Tensor& result, ir::WeightLedger& ledger) {
+    static const Op& multiply = op_table().at("multiply");
+    SmallVector<Node*, 4> constants;
+    for (int slot = 0; slot < node.operands().size(); ++slot) {
+      Node* source = node.operand(slot) != nullptr ? node.operand(slot)->node() : nullptr;
+      if (source == nullptr || !source->is(ir::constant_op()) || constants.contains(source))
+        continue;
+      constants.push_back(source);
+      if (!node.is(multiply)) continue;
+      ledger.exchange_for_product(source->data, compute(*node.operand(1 - slot)->node()).front(),
+                                  result);
+    }
+    ir::Block& block = *node.block();
+    block.erase(&node);
+    for (Node* constant : constants) {
+      if (!constant->is_used()) block.erase(constant);
     }
   }
 

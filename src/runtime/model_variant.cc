@@ -49,20 +49,22 @@ void run_marking(const formats::Runnable& runner, int step, formats::Runnable::S
 
 }  // namespace
 
-ModelVariant::ModelVariant(const Runner& runner, const std::vector<Tensor>& weights,
-                           InputPatterns patterns, const Offloader* offloader,
-                           DeviceContext& device)
-    : patterns_(std::move(patterns)),
+ModelVariant::ModelVariant(const Runner& runner, ir::WeightLedger& weights, InputPatterns patterns,
+                           const Offloader* offloader, DeviceContext& device)
+    : runner_(runner),
+      weights_(weights),
+      patterns_(std::move(patterns)),
       offloader_(offloader),
       device_(device),
       step_count_(runner.step_count()) {
   const HostScope on_host;
+  const std::vector<Tensor> originals = weights.originals();
   // A step that fails may leave nodes behind, so the steps before it are captured anew.
-  for (int reached = 0; (reached = capture(runner, weights, step_count_)) < step_count_;)
+  for (int reached = 0; (reached = capture(originals, step_count_)) < step_count_;)
     step_count_ = reached;
 }
 
-int ModelVariant::capture(const Runner& runner, const std::vector<Tensor>& weights, int steps) {
+int ModelVariant::capture(const std::vector<Tensor>& weights, int steps) {
   ir::Capture capture;
   const Tracing tracing(&capture);
   const auto add_input = [&](const Dims& shape, DType dtype) {
@@ -78,13 +80,13 @@ int ModelVariant::capture(const Runner& runner, const std::vector<Tensor>& weigh
     inputs.push_back(std::move(input));
   }
   const int parameter_count = capture.block().parameters().size();
-  Runner::State state = runner.start(std::move(inputs), weights, true);
+  Runner::State state = runner_.start(std::move(inputs), weights, true);
   for (int step = 0; step < steps; ++step) {
     try {
       if (offloader_ != nullptr) {
-        run_marking(runner, step, state, capture.block(), *offloader_);
+        run_marking(runner_, step, state, capture.block(), *offloader_);
       } else {
-        runner.run_step(step, state, {});
+        runner_.run_step(step, state, {});
       }
     } catch (const Error& error) {
       obstacle_ = error.what();
@@ -140,7 +142,13 @@ const Executable& ModelVariant::executable() const {
     const InterpreterReleased released;
     const std::scoped_lock lock(mutex_);
     if (!executable_) {
-      std::unique_ptr<ir::Graph> graph = ir::clone(*graph_);
+      if (!graph_) {
+        const ModelVariant again(runner_, weights_, patterns_, offloader_, device_);
+        graph_ = std::move(again.graph_);
+        remainder_ = std::move(again.remainder_);
+      }
+      // Nothing else holds its constants, so each is freed as soon as it is folded or packed.
+      std::unique_ptr<ir::Graph> graph = std::move(graph_);
       if (offloader_ != nullptr) {
         const HostScope on_host;
         std::vector<Dims> shapes(patterns_.size());
@@ -153,8 +161,9 @@ const Executable& ModelVariant::executable() const {
           if (pass == "int8") layers_ = rewrite::describe_layers(now.body);
         };
       }
+      const bool runs_here = offloader_ == nullptr && &device_ == &cpu_device();
+      const ir::WeightLedger::Scope reporting(runs_here ? &weights_ : nullptr);
       executable_ = compile_for_inference(std::move(graph), options);
-      graph_.reset();
       is_compiled_.store(true, std::memory_order_release);
     }
   }
@@ -197,6 +206,13 @@ ModelVariant::Runner::State ModelVariant::run(const Inputs& inputs) const {
 void ModelVariant::forget_plans() const {
   if (is_compiled_.load(std::memory_order_acquire)) executable_->forget_plans();
   if (has_sliced_batch_.load(std::memory_order_acquire)) sliced_batch_->forget_plans();
+}
+
+void ModelVariant::forget_capture() const {
+  const std::unique_lock lock(mutex_, std::try_to_lock);  // whoever holds it is compiling
+  if (!lock || executable_) return;
+  graph_.reset();
+  remainder_.clear();
 }
 
 std::string ModelVariant::explain() const {

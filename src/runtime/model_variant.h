@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "formats/runnable.h"
+#include "ir/weight_ledger.h"
 #include "runtime/executor.h"
 #include "runtime/offloading.h"
 #include "runtime/sliced_batch.h"
@@ -28,7 +29,7 @@ class ModelVariant {
   using Inputs = std::vector<formats::Held>;
 
   // Captures the program. It is compiled when it first runs. The offloader may be null.
-  ModelVariant(const Runner& runner, const std::vector<Tensor>& weights, InputPatterns patterns,
+  ModelVariant(const Runner& runner, ir::WeightLedger& weights, InputPatterns patterns,
                const Offloader* offloader, DeviceContext& device);
 
   const InputPatterns& patterns() const { return patterns_; }
@@ -38,16 +39,20 @@ class ModelVariant {
   // The program's state after step_count() steps.
   Runner::State run(const Inputs& inputs) const;
   void forget_plans() const;
+  // For one that may never run, since a capture holds the plain weights. A run captures again.
+  void forget_capture() const;
   // Empty until it has run.
   std::string explain() const;
 
  private:
   // Returns how many of the first `steps` steps it could capture; it keeps them if that is all.
-  int capture(const Runner& runner, const std::vector<Tensor>& weights, int steps);
+  int capture(const std::vector<Tensor>& weights, int steps);
   const Executable& executable() const;
   const SlicedBatch& sliced_batch() const;
   TensorList run_graph(TensorList inputs) const;
 
+  const Runner& runner_;
+  ir::WeightLedger& weights_;
   InputPatterns patterns_;
   const Offloader* offloader_;
   DeviceContext& device_;
@@ -57,7 +62,7 @@ class ModelVariant {
   std::vector<Guard> guards_;
   // What is left of the state: constants, and in place of the other tensors, the graph's results.
   size_t variable_count_ = 0;
-  std::vector<std::pair<int, formats::Held>> remainder_;
+  mutable std::vector<std::pair<int, formats::Held>> remainder_;
 
   mutable std::mutex mutex_;
   mutable std::unique_ptr<ir::Graph> graph_;

@@ -28,7 +28,7 @@ using runtime::ModelVariant;
 using runtime::Servable;
 using Values = std::vector<Held>;
 
-// Each variant holds its own packed weights. Inputs that need one more run op by op.
+// Inputs that need one more variant run op by op.
 constexpr size_t kMaxVariants = 16;
 constexpr size_t kMaxRememberedShapes = 256;
 
@@ -105,7 +105,8 @@ LodTensor hand_over(Held output, bool keeps_layout) {
 class Predictor::State {
  public:
   State(Servable model, const PredictorOptions& options)
-      : model_(std::move(model)),
+      : weights_(std::move(model.weights)),
+        model_(std::move(model)),
         runner_(*model_.runner),
         options_(options),
         device_(device_named(options.device)) {
@@ -245,7 +246,7 @@ class Predictor::State {
                   const formats::RunSettings& settings) const {
     for (int step = first; step < runner_.step_count(); ++step)
       runner_.run_step(step, state, settings);
-    return runner_.finish(state, runner_.is_stateful() ? placed_weights() : model_.weights);
+    return runner_.finish(state, runner_.is_stateful() ? placed_weights() : std::vector<Tensor>());
   }
 
   // The shapes of a run that fails are not ones that the model takes.
@@ -274,7 +275,7 @@ class Predictor::State {
   // Graphs hold their own copies, so only a run op by op needs these.
   const std::vector<Tensor>& placed_weights() const {
     std::call_once(placing_, [&] {
-      std::vector<Tensor> placed = model_.weights;
+      std::vector<Tensor> placed = weights_.originals();
       for (Tensor& x : placed) x = x.defined() ? to_device(x, device_) : x;
       placed_weights_ = std::move(placed);
     });
@@ -296,9 +297,11 @@ class Predictor::State {
     const ModelVariant* best = nullptr;
     for (const bool fixes_ones : {false, true}) {
       const ModelVariant* variant = variant_with(patterns_for(values, model_, fixes_ones));
-      if (variant == nullptr || !variant->accepts(values)) continue;
-      if (best == nullptr || variant->step_count() > best->step_count()) best = variant;
-      if (best->step_count() == runner_.step_count()) break;
+      if (variant == nullptr || variant == best) continue;
+      if (variant->accepts(values) && (!best || variant->step_count() > best->step_count()))
+        std::swap(best, variant);
+      if (variant != nullptr) variant->forget_capture();
+      if (best != nullptr && best->step_count() == runner_.step_count()) break;
     }
     if (best == nullptr) note_retreat("no graph fits their shapes");
     const std::scoped_lock lock(mutex_);
@@ -318,13 +321,14 @@ class Predictor::State {
     const auto found = std::ranges::find(variants_, patterns, &ModelVariant::patterns);
     if (found != variants_.end()) return found->get();
     if (variants_.size() == kMaxVariants) return nullptr;
-    auto variant = std::make_unique<ModelVariant>(runner_, model_.weights, std::move(patterns),
+    auto variant = std::make_unique<ModelVariant>(runner_, weights_, std::move(patterns),
                                                   offloader_.get(), device_);
     const std::scoped_lock lock(mutex_);
     return variants_.emplace_back(std::move(variant)).get();
   }
 
-  const Servable model_;
+  ir::WeightLedger weights_;
+  const Servable model_;  // without them
   const formats::Runnable& runner_;
   const PredictorOptions options_;
   std::unique_ptr<runtime::Offloader> offloader_;  // null without engines

@@ -44,13 +44,18 @@ void packed_forward(const Tensor& y, const Epilogue& epilogue, const Tensor& pac
                     const Tensor& x, const Tensor& weight, const Tensor& bias, Args args) {
   if (x.numel() == 0) return fill_with_bias(y, epilogue, bias);
   ConvShape s = shape_of(x, weight, y, args);
-  const Tensor input = readable_input(x, s), w = in_c_order(weight), b = in_c_order(bias);
+  const Tensor input = readable_input(x, s), b = in_c_order(bias);
   visit_as<float, double>(y.dtype(), [&]<class T>(T) {
-    Filters<T> filters{w.data<T>(), b.defined() ? b.data<T>() : nullptr};
+    Filters<T> filters{nullptr, b.defined() ? b.data<T>() : nullptr};
     if constexpr (std::is_same_v<T, float>) filters.packed = packed_filters_in(packed, s);
     const Packings packings{filters.packed.panels != nullptr, filters.packed.winograd != nullptr};
-    conv_forward(choose_algorithm<T>(s, packings), s, input.data<T>(), filters, y.data<T>(),
-                 epilogue);
+    const ConvAlgorithm algorithm = choose_algorithm<T>(s, packings);
+    const bool reads_panels = packings.panels && (algorithm == ConvAlgorithm::kPointwise ||
+                                                  algorithm == ConvAlgorithm::kImplicitGemm);
+    const Tensor w =
+        reads_panels ? weight : in_c_order(plain_weight(packed, weight, "rows", s.groups));
+    filters.weights = w.data<T>();
+    conv_forward(algorithm, s, input.data<T>(), filters, y.data<T>(), epilogue);
   });
 }
 

@@ -143,9 +143,10 @@ void packed_matmul(const Tensor& out, const Epilogue& epilogue, const Tensor& pa
                    const Tensor& x, const Tensor& weight, const Tensor& bias, bool transpose_x,
                    bool transpose_y) {
   const Tensor row = in_c_order(bias);
-  multiply<float>(out, x, weight, transpose_x, transpose_y,
-                  row.defined() ? row.data<float>() : nullptr, epilogue,
-                  packed_matrix_in(packed, weight.size(transpose_y ? 1 : 0), out.size(-1)));
+  const auto panels = packed_matrix_in(packed, weight.size(transpose_y ? 1 : 0), out.size(-1));
+  multiply<float>(
+      out, x, panels.data ? weight : plain_weight(packed, weight, transpose_y ? "rows" : "columns"),
+      transpose_x, transpose_y, row.defined() ? row.data<float>() : nullptr, epilogue, panels);
 }
 
 bool fits_pairs(const Tensor& x) { return uses_pair_kernels() && x.numel() > 0; }

@@ -1,9 +1,11 @@
 #include "backends/cpu/packed_weights.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/conv/algorithms.h"
 #include "backends/cpu/gemm/microkernels.h"
+#include "backends/cpu/int8/weights.h"
 #include "backends/cpu/kernels.h"
 
 namespace sculler::cpu {
@@ -86,6 +88,71 @@ void pack_weight(TensorList& out, const Tensor& weight, const std::string& form,
   }
 }
 
+// A weight of the form "rows" or "columns", as the matrices [depth, outputs] of its groups.
+struct Matrices {
+  Matrices(const Tensor& weight, std::string_view form, int64_t groups)
+      : has_rows(form == "rows"),
+        groups(groups),
+        outputs(weight.size(has_rows ? 0 : 1) / groups),
+        depth(weight.numel() / (outputs * groups)) {}
+
+  // Sets each element of a dense weight to `element(group, step of depth, output)`.
+  template <class T, class Element>
+  void fill_in(T* weight, const Element& element) const {
+    const int64_t lines = has_rows ? groups * outputs : depth, length = has_rows ? depth : outputs;
+    parallel_for(lines, grain_for(length), [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        T* to = weight + line * length;
+        for (int64_t i = 0; i < length; ++i)
+          to[i] = has_rows ? element(line / outputs, i, line % outputs) : element(0, line, i);
+      }
+    });
+  }
+
+  bool has_rows;
+  int64_t groups;
+  int64_t outputs;
+  int64_t depth;
+};
+
+// The width of the panels, for whichever instruction set they were made; 0 if there are none.
+int64_t panel_width_in(const Tensor& packed, const Matrices& m) {
+  constexpr float kWidestPanel = 1024;
+  if (!packed.is_contiguous() || packed.numel() < kHeaderSize) return 0;
+  const float* header = packed.data<float>();
+  const bool has_panels =
+      header[0] == static_cast<float>(Form::kPanels) && header[1] >= 1 && header[1] <= kWidestPanel;
+  if (!has_panels) return 0;
+  const auto width = static_cast<int64_t>(header[1]);
+  const int64_t size = m.groups * m.depth * round_up(m.outputs, width);
+  return kHeaderSize + size <= packed.numel() ? width : 0;
+}
+
+Tensor unpack_floats(const Tensor& packed, const Tensor& like, const Matrices& m) {
+  Tensor weight = Tensor::empty(like.shape(), like.dtype());
+  const int64_t width = panel_width_in(packed, m), padded = round_up(m.outputs, width);
+  const float* panels = packed.data<float>() + kHeaderSize;
+  m.fill_in(weight.data<float>(), [&](int64_t group, int64_t k, int64_t j) {
+    return panels[(group * padded + j - j % width) * m.depth + k * width + j % width];
+  });
+  return weight;
+}
+
+Tensor unpack_levels(const Tensor& packed, const Tensor& like, const Matrices& m) {
+  using int8::kPanelColumns, int8::kQuad, int8::kQuadBytes, int8::PackedWeights;
+  Tensor weight =
+      Tensor::empty(like.shape(), like.dtype(), channels_last_strides(like.shape()), cpu_device());
+  const uint8_t flip = like.dtype() == DType::kUInt8 ? 0x80 : 0;
+  const int64_t group_bytes = PackedWeights::bytes(m.depth, m.outputs);
+  m.fill_in(weight.data<uint8_t>(), [&](int64_t group, int64_t k, int64_t j) {
+    const int8_t* panel = PackedWeights(packed.bytes() + group * group_bytes, m.outputs).panels +
+                          j / kPanelColumns * int8::panel_bytes(m.depth);
+    const int8_t level = panel[k / kQuad * kQuadBytes + j % kPanelColumns * kQuad + k % kQuad];
+    return static_cast<uint8_t>(static_cast<uint8_t>(level) ^ flip);
+  });
+  return weight;
+}
+
 void register_packing(KernelTable& kernels) {
   kernels.add({.op = "pack_weight", .dtypes = DType::kFloat32, .run = pack_weight});
 }
@@ -104,6 +171,25 @@ PackedFilters<float> packed_filters_in(const Tensor& packed, const ConvShape& s)
   return {Packing{Form::kPanels, s.group_in() * s.taps(), s.group_out(), s.groups}.find_in(packed),
           Packing{Form::kWinograd, s.in_channels, s.out_channels}.find_in(packed),
           Packing{Form::kByTap, s.group_in() * s.taps(), s.out_channels}.find_in(packed)};
+}
+
+Tensor stand_in_for(const Tensor& weight) {
+  const Scalar element = weight.dtype() == DType::kFloat32 ? Scalar(double{NAN}) : Scalar(0);
+  return Tensor::from_scalar(element, weight.dtype()).alias(weight.shape(), Ints(weight.rank()));
+}
+
+bool can_unpack(const Tensor& packed, const Tensor& weight, std::string_view form, int64_t groups) {
+  if (!packed.defined() || weight.numel() == 0 || (form != "rows" && form != "columns"))
+    return false;
+  return weight.dtype() != DType::kFloat32 || panel_width_in(packed, {weight, form, groups}) > 0;
+}
+
+Tensor plain_weight(const Tensor& packed, const Tensor& weight, std::string_view form,
+                    int64_t groups) {
+  const bool is_stand_in = std::ranges::count(weight.strides(), 0) == weight.rank();
+  if (!is_stand_in || !can_unpack(packed, weight, form, groups)) return weight;
+  const auto unpack = weight.dtype() == DType::kFloat32 ? unpack_floats : unpack_levels;
+  return unpack(packed, weight, {weight, form, groups});
 }
 
 }  // namespace sculler::cpu

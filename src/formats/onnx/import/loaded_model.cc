@@ -81,7 +81,7 @@ LoadedModel::LoadedModel(Model model, bool can_be_written) : model_(std::move(mo
   const Tracing paused(nullptr);
   naming(model_.origin, [&] {
     find_weights_in_nodes(model_.graph);
-    runner_ = std::make_unique<Runner>(model_);
+    runner_ = std::make_unique<Runner>(model_, /*takes_levels=*/!can_be_written);
     for (const TensorData* data : runner_->weights()) {
       weights_.push_back(to_tensor(*data));
       model_.graph.initializers[data - model_.graph.initializers.data()].raw = {};

@@ -114,7 +114,8 @@ Held constant_of(const TensorData& data) {
   return held;
 }
 
-Runner::Runner(const Model& model) : script_(std::make_unique<Script>(model)) {
+Runner::Runner(const Model& model, bool takes_levels)
+    : script_(std::make_unique<Script>(model, takes_levels)) {
   for (const ValueInfo* input : script_->inputs) check_supported(*input);
   for (const ValueInfo& output : model.graph.outputs) check_supported(output);
 }

@@ -27,8 +27,9 @@ struct Script;
 // bodies. The model must outlive it.
 class Runner : public Runnable {
  public:
-  // Raises kNotImplemented with all the operators that are missing.
-  explicit Runner(const Model& model);
+  // Raises kNotImplemented with all the operators that are missing. With `takes_levels`, 8-bit
+  // matrices and filters count as weights too, so that the caller owns them.
+  explicit Runner(const Model& model, bool takes_levels = false);
   ~Runner() override;
 
   // The main graph's initializers that can be trained, in the order in which a run takes them.

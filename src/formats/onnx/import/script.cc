@@ -102,7 +102,8 @@ Held densified(const SparseData& data) {
 
 class Writer {
  public:
-  Writer(const Model& model, Script& script) : model_(model), script_(script), functions_(model) {
+  Writer(const Model& model, Script& script, bool takes_levels)
+      : model_(model), script_(script), functions_(model) {
     add_block(model.graph, {.opsets = &model.opsets});
     script.cell_count = static_cast<int>(owners_.size());
     is_read_.resize(owners_.size());
@@ -111,7 +112,7 @@ class Writer {
       fail(ErrorKind::kNotImplemented, "the model needs ONNX operators that Sculler lacks: {}",
            missing_);
     }
-    add_constants();
+    add_constants(takes_levels);
   }
 
  private:
@@ -316,13 +317,19 @@ class Writer {
     return state[0];
   }
 
-  void add_constants() {
+  static bool holds_levels(const TensorData& data) {
+    return (data.element == Element::kInt8 || data.element == Element::kUInt8) &&
+           data.shape.size() > 1;
+  }
+
+  void add_constants(bool takes_levels) {
     const Tracing paused(nullptr);
     const std::vector<bool> is_setting = find_settings();
     std::map<const void*, Held> values;  // so that the calls of a function share them
     for (const Origin& origin : origins_) {
       if (origin.cell == kNoCell || !is_read_[origin.cell]) continue;
-      if (origin.is_in_main_graph && may_be_trained(*origin.dense) && !is_setting[origin.cell]) {
+      if (origin.is_in_main_graph && !is_setting[origin.cell] &&
+          (may_be_trained(*origin.dense) || (takes_levels && holds_levels(*origin.dense)))) {
         script_.weights.push_back(origin.dense);
         script_.weight_cells.push_back(origin.cell);
         continue;
@@ -361,8 +368,8 @@ const Setting* Step::find(std::string_view name) const {
   return found != attributes.end() ? &*found : nullptr;
 }
 
-Script::Script(const Model& model) : inputs(fed_inputs(model.graph)) {
-  const Writer writer(model, *this);
+Script::Script(const Model& model, bool takes_levels) : inputs(fed_inputs(model.graph)) {
+  const Writer writer(model, *this, takes_levels);
 }
 
 std::string qualified_type(const Node& node) {

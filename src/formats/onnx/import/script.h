@@ -48,7 +48,7 @@ struct BlockScript {
 };
 
 struct Script {
-  explicit Script(const Model& model);
+  Script(const Model& model, bool takes_levels);
 
   std::vector<const ValueInfo*> inputs;
   std::vector<BlockScript> blocks;  // the main graph is the first
