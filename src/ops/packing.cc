@@ -11,13 +11,16 @@ namespace sculler {
 namespace {
 
 // Room for the layout of any instruction set.
-constexpr int64_t kHeaderSize = 16, kWidestVector = 16, kWidestPanel = 64;
+constexpr int64_t kHeaderSize = 16, kWidestVector = 16, kWidestPanel = 64, kOddPanel = 24;
 constexpr int64_t kWinogradPoints = 36, kWinogradSpareRows = 2;
 
 Dim padded_outputs(Dim outputs) {
   require(outputs.is_int(), "the number of outputs must be fixed, not {}", outputs);
   const int64_t unit = outputs.value() > kWidestPanel ? kWidestPanel : kWidestVector;
-  return ceil_div(outputs, unit) * unit;
+  const auto padded = [&](int64_t multiple) {
+    return (ceil_div(outputs, multiple) * multiple).value();
+  };
+  return unit == kWidestPanel ? std::max(padded(unit), padded(kOddPanel)) : padded(unit);
 }
 
 Dim packed_size(const Tensor& weight, const std::string& form, int64_t groups) {

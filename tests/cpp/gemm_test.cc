@@ -135,6 +135,55 @@ TYPED_TEST(GemmTest, TallOperandInManyPieces) {
   check_product<TypeParam>({2503, 83, 33}, Order::kDenseRows, Order::kRows, 1);
 }
 
+TYPED_TEST(GemmTest, WidePanelsAtEveryDepthOfTheUnrolling) {
+  int variant = 0;
+  for (const int64_t k : {1, 3, 4, 6, 9, 259}) {
+    for (const int64_t n : {96, 112, 293, 296}) {
+      for (const Order a : {Order::kRows, Order::kNeither}) {
+        check_product<TypeParam>({31 + k % 4, n, k}, a, Order::kRows, variant++);
+      }
+    }
+  }
+}
+
+TEST(TransposedOperandTest, IsPackedOnceForAllColumns) {
+  check_product<float>({203, 500, 530}, Order::kColumns, Order::kRows, 2);
+  check_product<float>({1601, 41, 70}, Order::kDenseColumns, Order::kColumns, 1);
+}
+
+// Few rows stay in the cache and many pass through it. Either way threads cut their shares
+// unevenly.
+TEST(PackedProductTest, ReportsEachFinishedResultOnce) {
+  const std::array<int64_t, 3> sizes[] = {{19, 1009, 790}, {131, 410, 401}, {1303, 100, 810}};
+  for (const auto& size : sizes) {
+    const int64_t m = size[0], n = size[1], k = size[2];
+    const Operand<float> a(m, k, Order::kRows, 1), b(k, n, Order::kDenseRows, 2);
+    std::vector<double> expected(m * n);
+    for (int64_t i = 0; i < m; ++i) {
+      for (int64_t l = 0; l < k; ++l) {
+        const double twice = 2.0 * *a.view.from(i, l).data;
+        for (int64_t j = 0; j < n; ++j) expected[i * n + j] += twice * b.values[l * n + j];
+      }
+    }
+    on_every_target([&] {
+      const int64_t width = packed_width<float>(n);
+      std::vector<float> panels(k * round_up(n, width)), c(m * n);
+      pack_matrix(b.view, k, n, panels.data());
+      const auto twice = [&](Interval rows, Interval cols) {
+        for (int64_t i = rows.begin; i < rows.end; ++i) {
+          for (int64_t j = cols.begin; j < cols.end; ++j) c[i * n + j] *= 2;
+        }
+      };
+      const Epilogue::Body body = twice;
+      Gemm<float> p{m, n, k, a.view, b.view, c.data(), n};
+      p.packed_b = {panels.data(), width, k};
+      p.epilogue = Epilogue(&body);
+      gemm(p);
+      EXPECT_TRUE(all_near(c, expected, (k + 8) * std::numeric_limits<float>::epsilon()));
+    });
+  }
+}
+
 TYPED_TEST(GemmTest, BatchGivesEachProduct) {
   using T = TypeParam;
   for (const int64_t n : {3, 31, 70}) {

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "backends/cpu/balancing.h"
+#include "backends/cpu/caches.h"
 #include "backends/cpu/gemm/batches.h"
 #include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/gemm/microkernels.h"
@@ -19,11 +20,13 @@
 namespace sculler::cpu {
 namespace {
 
-// A packed block of b stays in the L2 cache while every row of a passes over it.
-constexpr int64_t kBlockBytes = 448 << 10;
 constexpr int64_t kMaxDepth = 512;
-// Rows of a that visit one panel of b before the next; also the width of a packed block of a.
+// At this depth a panel of unrolled tiles stays in the L1 cache.
+constexpr int64_t kPanelDepth = 256;
+// Rows of a that visit one panel of b before the next.
 constexpr int64_t kBlockRows = 2 * kRowQuantum;
+// Rows of a transposed a that are packed at a time.
+constexpr int64_t kMostPackedRows = 32 * kRowQuantum;
 // With no more rows than this, b is read too few times to repay packing.
 constexpr int64_t kMaxRowsUnpacked = 24;
 // Rows of an unpacked b that are read side by side: few enough for the hardware to prefetch.
@@ -31,6 +34,8 @@ constexpr int64_t kStreamedDepth = 32;
 constexpr int64_t kCachedBytes = 32 << 10;
 // An `a` with more elements is taken to lie beyond the L2 cache.
 constexpr int64_t kStreamedElements = 1 << 16;
+// Rows with gaps between them cost more to fetch, which pays only beyond the L3 cache.
+constexpr int64_t kDistantElements = 1 << 20;
 // Shallower tiles lose more to the general kernel than fetching gains.
 constexpr int64_t kLeastFetchingDepth = 32;
 // Threads that run many small products would contend for the allocator's lock.
@@ -84,51 +89,112 @@ Prefetcher prefetch(MatrixView<T> block, int64_t rows, int64_t cols, int64_t ins
   return {};
 }
 
-// Multiplies by one block of b, whose first `unpacked` columns are read in place.
-// `needed_next` is fetched during its last panel.
 template <class T>
-void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t unpacked, T* packed_b,
-                    T* packed_a, Prefetcher next_b, std::span<const T> needed_next) {
+int64_t panel_width_of(const MicroKernels<T>& kernels, const Gemm<T>& p) {
+  return p.packed_b.data ? p.packed_b.width : kernels.width_for(p.n);
+}
+
+// How one thread cuts a product: b into blocks that stay in the L2 cache while every row of a
+// passes over them, and a into blocks of rows that visit one panel of b before the next.
+template <class T>
+struct Blocking {
+  Blocking(const MicroKernels<T>& kernels, const Gemm<T>& p) {
+    constexpr int64_t kCached = kCachedBytes / sizeof(T);
+    const bool is_packed = p.packed_b.data != nullptr;
+    reads_in_place = !is_packed && p.b.col_stride == 1 && p.m <= kMaxRowsUnpacked;
+    packs_b = !is_packed && !reads_in_place;
+    width = panel_width_of(kernels, p);
+    const bool streams_b = reads_in_place && p.n > width && p.k * p.b.row_stride > kCached;
+    const int64_t block = l2_cache_bytes() / 16 * 7 / sizeof(T);
+    // Where all rows fit the cache it is they that stay, and packed panels stream past them once.
+    const bool keeps_a = is_packed && kernels.unrolls && p.m * kPanelDepth <= block;
+    int64_t deepest = kernels.unrolls ? kPanelDepth : kMaxDepth;
+    if (keeps_a) deepest = std::min(block / p.m, kPanelDepth * 3 / 2);
+    depth = even_block(p.k, streams_b ? kStreamedDepth : deepest);
+    cols = even_block(p.n, block / depth / width * width, width);
+    // The columns of a large transposed a lie far apart, often in the same few cache sets.
+    packs_a = p.a.row_stride == 1 && p.m > 1 && depth * p.a.col_stride > 2 * kCached;
+    // Short rows go more at a time.
+    const int64_t short_rows = kEpilogueElements / std::max(std::min(cols, p.n), depth);
+    rows = keeps_a ? p.m : std::max(kBlockRows, short_rows / kRowQuantum * kRowQuantum);
+    const bool is_one_run = p.a.col_stride == 1 && p.a.row_stride == depth && !is_packed;
+    fetches_a = depth >= kLeastFetchingDepth &&
+                (is_one_run ? p.m * p.k > kStreamedElements
+                            : kernels.unrolls && p.m * p.k > kDistantElements);
+  }
+
+  // A few last rows would not repay another pass over b.
+  int64_t rows_from(int64_t row, int64_t total) const {
+    return total - row <= rows + kRowQuantum ? total - row : rows;
+  }
+  int64_t a_stride() const { return skewed<T>(round_up(depth, kCacheLineBytes / sizeof(T))); }
+
+  int64_t rows, cols, depth, width;
+  bool reads_in_place, packs_b, packs_a, fetches_a;
+};
+
+template <class T>
+std::span<const T> first_panel_of(const Gemm<T>& p) {
+  if (!p.packed_b.data || p.n == 0) return {};
+  return {p.packed_b.data, static_cast<size_t>(p.k * p.packed_b.width)};
+}
+
+// Multiplies by one block of b. Meanwhile it fetches the start of the `next` block, which may be
+// empty, and during its last panel `needed_next`. A layer's first block packs a for the others.
+template <class T>
+void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking, const Gemm<T>& p,
+                    const Gemm<T>& next, std::span<const T> needed_next, T* packed_b, T* packed_a,
+                    bool starts_layer) {
+  const int64_t width = blocking.width, panel_count = ceil_div(p.n, width);
+  // A last panel that ends inside a vector cannot be read in place.
+  const int64_t readable = p.n % kernels.lanes == 0 ? p.n : p.n / width * width;
+  const int64_t unpacked = blocking.reads_in_place ? readable : 0;
   PackedMatrix<T> panels = p.packed_b;
   if (!panels.data) {
-    panels = {packed_b, std::min(kernels.panel_width, round_up(p.n, kernels.lanes)), p.k};
-    if (unpacked < p.n) {
-      kernels.pack(p.b.from(0, unpacked), p.k, p.n - unpacked, panels.width, packed_b);
-    }
+    panels = {packed_b, width, p.k};
+    if (unpacked < p.n) kernels.pack(p.b.from(0, unpacked), p.k, p.n - unpacked, width, packed_b);
   }
-  const int64_t width = panels.width;
 
   int64_t depth_offsets[kMaxDepth];
-  const int64_t a_step = packed_a ? kBlockRows : p.a.col_stride;
+  const int64_t a_step = blocking.packs_a ? 1 : p.a.col_stride;
   for (int64_t i = 0; a_step != 1 && i < p.k; ++i) depth_offsets[i] = i * a_step;
 
+  Prefetcher later[2];
+  auto& [next_a, next_b] = later;
+  if (blocking.packs_b && next.n > 0) {
+    next_b = prefetch(next.b, next.k, next.n, ceil_div(p.m, blocking.rows) * panel_count);
+  }
   PanelProduct<T> product{.depth = p.k,
                           .depth_offsets = a_step == 1 ? kAdjacent.data() : depth_offsets,
                           .alpha = p.alpha,
-                          .accumulate = p.accumulate};
-  // Short rows go more at a time. A few last ones would not repay another pass over b.
-  const int64_t block_rows = packed_a
-                                 ? kBlockRows
-                                 : std::max(kBlockRows, kEpilogueElements / std::max(p.n, p.k) /
-                                                            kRowQuantum * kRowQuantum);
-  // The rows of a large `a` come from memory, so each block fetches the next, if they are adjacent.
-  const bool streams_a = p.a.col_stride == 1 && p.a.row_stride == p.k &&
-                         p.k >= kLeastFetchingDepth && p.m * p.k > kStreamedElements &&
-                         !p.packed_b.data;
-  const int64_t panel_count = ceil_div(p.n, width);
-  const int64_t most_rows = packed_a ? block_rows : block_rows + kRowQuantum;
+                          .accumulate = p.accumulate,
+                          .is_adjacent = a_step == 1};
   for (int64_t row = 0; row < p.m; row += product.rows) {
-    product.rows = p.m - row <= most_rows ? p.m - row : block_rows;
+    product.rows = blocking.rows_from(row, p.m);
     product.a = {p.a.from(row, 0).data, p.a.row_stride};
-    Prefetcher next_a;
-    if (const int64_t left = p.m - row - kBlockRows; packed_a && left > 0) {
-      next_a = prefetch(p.a.from(row + kBlockRows, 0), std::min(left, kBlockRows), p.k,
-                        ceil_div(p.n, width));
+    if (blocking.packs_a) {
+      T* const rows = packed_a + row * blocking.a_stride();
+      if (starts_layer)
+        kernels.pack(p.a.from(row, 0), product.rows, p.k, blocking.a_stride(), rows);
+      product.a = {rows, blocking.a_stride()};
     }
-    if (packed_a) {
-      kernels.pack(p.a.from(row, 0).transposed(), p.k, product.rows, kBlockRows, packed_a);
-      product.a = {packed_a, 1};
+    // The rows of a large `a` come from memory, so each block of them fetches the next.
+    const bool is_last = row + product.rows == p.m;
+    const Gemm<T>& owner = is_last ? next : p;
+    const int64_t next_row = is_last ? 0 : row + product.rows;
+    std::span<const T> adjacent_rows;
+    next_a = {};
+    const bool packs_next = is_last ? next.a.data != p.a.data : starts_layer;
+    if (owner.n > 0 && (blocking.packs_a ? packs_next : blocking.fetches_a)) {
+      const MatrixView<T> rows = owner.a.from(next_row, 0);
+      const int64_t count = blocking.rows_from(next_row, p.m);
+      if (rows.col_stride == 1 && rows.row_stride == owner.k && !p.packed_b.data) {
+        adjacent_rows = {rows.data, static_cast<size_t>(count * owner.k)};
+      } else {
+        next_a = prefetch(rows, count, owner.k, panel_count);
+      }
     }
+    product.later = {later, next_a.instalment() + next_b.instalment() > 0 ? std::size(later) : 0};
     for (int64_t col = 0; col < p.n; col += width) {
       product.cols = std::min(width, p.n - col);
       product.b = col < unpacked ? p.b.data + col : panels.from(0, col - unpacked).data;
@@ -138,33 +204,21 @@ void multiply_block(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t un
       // Panels that were packed long ago come from beyond the L2 cache.
       std::span<const T> upcoming;
       if (col + width >= p.n) {
-        if (row + product.rows == p.m) upcoming = needed_next;
+        if (is_last) upcoming = needed_next;
       } else if (p.packed_b.data && row == 0) {
         upcoming = {panels.from(0, col + width).data, static_cast<size_t>(p.k * width)};
       }
-      if (streams_a && upcoming.empty()) {
-        const int64_t next = row + product.rows;
-        const Interval part =
-            share_of(col / width, panel_count, std::min(block_rows, p.m - next) * p.k);
-        upcoming = {p.a.from(next, 0).data + part.begin, static_cast<size_t>(part.size())};
+      if (upcoming.empty() && !adjacent_rows.empty()) {
+        const Interval part = share_of(col / width, panel_count, std::ssize(adjacent_rows));
+        upcoming = adjacent_rows.subspan(part.begin, part.size());
       }
       product.waits_on_memory = !upcoming.empty() && !p.packed_b.data;
       product.upcoming = upcoming.data();
       product.upcoming_count = std::ssize(upcoming);
-      next_a.step();
-      next_b.step();
       kernels.multiply_panel(product);
     }
     p.epilogue({row, row + product.rows}, {0, p.n});
   }
-}
-
-// Nothing where the block lies outside b, or b is not packed yet.
-template <class T>
-std::span<const T> first_panel_of(const Gemm<T>& p, Interval depth, int64_t col) {
-  if (!p.packed_b.data || col >= p.n) return {};
-  return {p.packed_b.from(depth.begin, col).data,
-          static_cast<size_t>(depth.size() * p.packed_b.width)};
 }
 
 // `upcoming` is memory that the caller needs next.
@@ -184,44 +238,42 @@ void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p,
     if (suits_outer_products(p)) return sum_outer_products(p);
   }
 
-  constexpr int64_t kCached = kCachedBytes / sizeof(T);
-  const int64_t width = p.packed_b.data ? p.packed_b.width : kernels.panel_width;
-  const bool reads_in_place = !p.packed_b.data && p.b.col_stride == 1 && p.m <= kMaxRowsUnpacked;
-  const bool packs_b = !p.packed_b.data && !reads_in_place;
-  const bool streams_b = reads_in_place && p.n > width && p.k * p.b.row_stride > kCached;
-  const int64_t depth = even_block(p.k, streams_b ? kStreamedDepth : kMaxDepth);
-  const int64_t cols = even_block(p.n, kBlockBytes / sizeof(T) / depth, width);
-  // The columns of a large transposed a lie far apart, often in the same few cache sets.
-  const bool packs_a = p.a.row_stride == 1 && p.m > 1 && depth * p.a.col_stride > 2 * kCached;
-
-  const int64_t b_size = p.packed_b.data ? 0 : depth * (packs_b ? cols : width);
-  std::optional<Scratch<T>> memory;
-  const int64_t size = b_size + (packs_a ? depth * kBlockRows : 0);
-  alignas(kAlignment) T small[kStackBytes / sizeof(T)];
-  T* const scratch = size <= std::ssize(small) ? small : memory.emplace(size).data();
-  for (int64_t j = 0; j * cols < p.n; ++j) {
-    for (int64_t i = 0; i * depth < p.k; ++i) {
-      Gemm<T> block = part_of(p, {0, p.m}, block_at(j, cols, p.n), block_at(i, depth, p.k));
-      if (i > 0) {
-        block.accumulate = true;
-        block.bias = nullptr;
-      }
-      if ((i + 1) * depth < p.k) block.epilogue = {};
-      // A last panel that ends inside a vector cannot be read in place.
-      const int64_t readable = block.n % kernels.lanes == 0 ? block.n : block.n / width * width;
-      const Interval next = block_at(i + 1, depth, p.k);
-      Prefetcher next_b;
-      if (packs_b && next.size() > 0) {
-        next_b = prefetch(p.b.from(next.begin, j * cols), next.size(), block.n,
-                          ceil_div(p.m, kBlockRows) * ceil_div(block.n, width));
-      }
-      std::span<const T> needed_next = next.size() > 0
-                                           ? first_panel_of(p, next, j * cols)
-                                           : first_panel_of(p, {0, depth}, (j + 1) * cols);
-      if (needed_next.empty()) needed_next = upcoming;
-      multiply_block(kernels, block, reads_in_place ? readable : 0, scratch,
-                     packs_a ? scratch + b_size : nullptr, next_b, needed_next);
+  const Blocking<T> blocking(kernels, p);
+  if (blocking.packs_a && p.m > kMostPackedRows) {
+    const int64_t rows = even_block(p.m, kMostPackedRows, kRowQuantum);
+    for (int64_t i = 0; i * rows < p.m; ++i) {
+      gemm_serial(kernels, part_of(p, block_at(i, rows, p.m), {0, p.n}, {0, p.k}));
     }
+    return;
+  }
+  const int64_t b_size =
+      p.packed_b.data ? 0 : blocking.depth * (blocking.packs_b ? blocking.cols : blocking.width);
+  const int64_t a_size = blocking.packs_a ? p.m * blocking.a_stride() : 0;
+  std::optional<Scratch<T>> memory;
+  alignas(kAlignment) T small[kStackBytes / sizeof(T)];
+  T* const scratch =
+      a_size + b_size <= std::ssize(small) ? small : memory.emplace(a_size + b_size).data();
+
+  // A layer of depth that had to be packed meets all columns. Otherwise the result's columns stay
+  // in the cache through all layers.
+  const int64_t layers = ceil_div(p.k, blocking.depth), strips = ceil_div(p.n, blocking.cols);
+  const auto block_number = [&](int64_t i) {
+    const int64_t layer = blocking.packs_a ? i / strips : i % layers;
+    const int64_t strip = blocking.packs_a ? i % strips : i / layers;
+    Gemm<T> block = part_of(p, {0, p.m}, block_at(strip, blocking.cols, p.n),
+                            block_at(layer, blocking.depth, p.k));
+    if (layer > 0) {
+      block.accumulate = true;
+      block.bias = nullptr;
+    }
+    if (layer + 1 < layers) block.epilogue = {};
+    return block;
+  };
+  for (int64_t i = 0; i < layers * strips; ++i) {
+    const Gemm<T> next = i + 1 < layers * strips ? block_number(i + 1) : Gemm<T>{};
+    multiply_block(kernels, blocking, block_number(i), next,
+                   next.n > 0 ? first_panel_of(next) : upcoming, scratch, scratch + b_size,
+                   i % strips == 0);
   }
 }
 
@@ -231,15 +283,34 @@ struct Split {
   int64_t cols = 1;
   int64_t depth = 1;
   int64_t column_quantum = 1;
-  double cost = std::numeric_limits<double>::infinity();  // of the largest piece, in multiply-adds
+  double cost = std::numeric_limits<double>::infinity();  // of the largest share, in multiply-adds
+  // Each share is this many pieces, of its rows or else of its columns.
+  int64_t pieces = 1;
+  bool cuts_rows = false;
 };
+
+// Costs per element, in multiply-adds.
+constexpr double kReadA = 4, kPack = 12, kFetchB = 2, kExchange = 12, kSumPartial = 32;
+
+template <class T>
+double cost_of_a(const Gemm<T>& p) {
+  return p.a.col_stride == 1 ? kReadA : kPack;
+}
+
+// Piece `index` of a share. Each takes half of what is left, so that threads which help each other
+// out end close together.
+Interval piece_of(Interval share, int64_t index, int64_t pieces, int64_t quantum) {
+  const int64_t units = ceil_div(share.size(), quantum);
+  const auto start = [&](int64_t i) {
+    return i == pieces ? share.end : share.begin + (units - (units >> i)) * quantum;
+  };
+  return {start(index), start(index + 1)};
+}
 
 // Pieces share nothing and never wait for each other, so each reads and packs its own operands.
 // The best split has the least arithmetic plus traffic in its largest piece.
 template <class T>
 Split split_into(const Gemm<T>& p, int64_t pieces, int64_t quantum) {
-  // Costs per element, in multiply-adds.
-  constexpr double kReadA = 4, kPackB = 8, kFetchB = 2, kExchange = 12, kSumPartial = 32;
   Split best;
   for (int64_t depth = 1; depth <= std::min(pieces, ceil_div(p.k, kMaxDepth)); ++depth) {
     for (int64_t cols = 1; cols <= std::min(pieces / depth, ceil_div(p.n, quantum)); ++cols) {
@@ -249,8 +320,8 @@ Split split_into(const Gemm<T>& p, int64_t pieces, int64_t quantum) {
       const double k = ceil_div(p.k, depth);
       // The ops on either side give each thread whole rows, which are then in its own cache.
       const double exchanged = p.packed_b.data && cols * depth > 1 ? m * (k + n) : 0;
-      const double cost = m * n * k + kReadA * m * k + kExchange * exchanged +
-                          (p.packed_b.data ? kFetchB : kPackB) * n * k +
+      const double cost = m * n * k + cost_of_a(p) * m * k + kExchange * exchanged +
+                          (p.packed_b.data ? kFetchB : kPack) * n * k +
                           (depth > 1 ? kSumPartial * m * n : 0);
       if (cost < best.cost) best = {rows, cols, depth, quantum, cost};
     }
@@ -261,8 +332,8 @@ Split split_into(const Gemm<T>& p, int64_t pieces, int64_t quantum) {
 // A thread's share is several pieces where that costs little, so that a quicker one can help out.
 template <class T>
 Split choose_split(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t threads) {
-  constexpr int64_t kFewestPieces = 4, kMostPieces = 16;
-  constexpr double kTolerance = 1.015;
+  constexpr int64_t kFewestPieces = 4, kMostPieces = 16, kMostHalvings = 5;
+  constexpr double kTolerance = 0.03;
   if constexpr (std::is_same_v<T, float>) {
     if (suits_outer_products(p)) {
       // A share of the depth costs a partial result.
@@ -275,16 +346,20 @@ Split choose_split(const MicroKernels<T>& kernels, const Gemm<T>& p, int64_t thr
       }
     }
   }
-  if (p.packed_b.data) return split_into(p, threads, p.packed_b.width);
-  Split best = split_into(p, threads, kernels.lanes);
-  const double share = best.cost;
-  for (int64_t pieces = kFewestPieces; pieces <= kMostPieces && share >= pieces * kPieceWork;
-       pieces *= 2) {
-    const Split finer = split_into(p, threads * pieces, kernels.panel_width);
-    if (finer.cost * pieces > share * kTolerance) break;
-    best = finer;
+  const int64_t width = panel_width_of(kernels, p);
+  const bool keeps_panels_whole = p.packed_b.data || p.n >= 8 * threads * width;
+  Split split = split_into(p, threads, keeps_panels_whole ? width : kernels.lanes);
+  // Another piece reads one operand once more.
+  const int64_t m = p.m / split.rows, n = p.n / split.cols;
+  const double row_cut = (p.packed_b.data ? kFetchB : kPack) / m, column_cut = cost_of_a(p) / n;
+  split.cuts_rows = row_cut < column_cut;
+  const int64_t units = split.cuts_rows ? m / kRowQuantum : n / width;
+  while (split.pieces <= kMostHalvings && units >> split.pieces > 0 &&
+         split.cost >= (kPieceWork / 2 << split.pieces) &&
+         split.pieces * std::min(row_cut, column_cut) <= kTolerance) {
+    ++split.pieces;
   }
-  return best;
+  return split;
 }
 
 template <class T>
@@ -293,23 +368,37 @@ void gemm_parallel(const MicroKernels<T>& kernels, const Gemm<T>& p, Split split
   std::optional<Scratch<T>> memory;
   T* const partials =
       split.depth > 1 ? memory.emplace((split.depth - 1) * p.m * p.n).data() : nullptr;
-  balanced_for(split.rows * split.cols * split.depth, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t layer = task / (split.rows * split.cols);
-      Gemm<T> whole = p;
-      if (split.depth > 1) whole.epilogue = {};
-      if (layer > 0) {
-        whole.c = partials + (layer - 1) * p.m * p.n;
-        whole.ldc = p.n;
-        whole.accumulate = false;
-        whole.bias = nullptr;
-      }
-      gemm_serial(kernels,
-                  part_of(whole, share_of(task / split.cols % split.rows, split.rows, p.m),
-                          share_of(task % split.cols, split.cols, p.n, split.column_quantum),
-                          share_of(layer, split.depth, p.k)));
+  const int64_t width = panel_width_of(kernels, p);
+  const auto piece_at = [&](int64_t task) {
+    const int64_t share = task / split.pieces, layer = share / (split.rows * split.cols);
+    Gemm<T> whole = p;
+    if (split.depth > 1) whole.epilogue = {};
+    if (layer > 0) {
+      whole.c = partials + (layer - 1) * p.m * p.n;
+      whole.ldc = p.n;
+      whole.accumulate = false;
+      whole.bias = nullptr;
     }
-  });
+    Interval rows = share_of(share / split.cols % split.rows, split.rows, p.m);
+    Interval cols = share_of(share % split.cols, split.cols, p.n, split.column_quantum);
+    Interval& cut = split.cuts_rows ? rows : cols;
+    cut = piece_of(cut, task % split.pieces, split.pieces, split.cuts_rows ? kRowQuantum : width);
+    return part_of(whole, rows, cols, share_of(layer, split.depth, p.k));
+  };
+  balanced_for(split.rows * split.cols * split.depth * split.pieces, 1,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task) {
+                   const Gemm<T> piece = piece_at(task);
+                   if (piece.m == 0 || piece.n == 0) continue;
+                   std::span<const T> upcoming;
+                   if ((task + 1) % split.pieces != 0 && p.packed_b.data) {
+                     Gemm<T> next = piece_at(task + 1);
+                     next.k = std::min<int64_t>(next.k, kPanelDepth);
+                     upcoming = first_panel_of(next);
+                   }
+                   gemm_serial(kernels, piece, upcoming);
+                 }
+               });
   if (split.depth == 1) return;
   const int64_t band = ceil_div(kCachedBytes / sizeof(T), p.n);
   parallel_for(p.m, band, [&](int64_t begin, int64_t end) {

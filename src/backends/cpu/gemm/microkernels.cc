@@ -53,17 +53,22 @@ HWY_INLINE void store_tile(const Vec<T> (&tile)[kRows][kVectors], size_t last, T
   }
 }
 
+// Never fused with an addend: attention needs the same scores from tiles of every kind.
+template <int kRows, int kVectors, class T>
+HWY_INLINE void scale_tile(T alpha, Vec<T> (&sums)[kRows][kVectors]) {
+  if (alpha == 1) return;
+  const Vec<T> factor = hn::Set(Tag<T>(), alpha);
+  SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+    SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Mul(sums[i][j], factor);
+  }
+}
+
 template <int kRows, int kVectors, class T>
 HWY_INLINE void finish_tile(const PanelProduct<T>& p, int64_t row,
                             Vec<T> (&sums)[kRows][kVectors]) {
   const Tag<T> d;
   const size_t last = static_cast<size_t>(p.cols) % kLanes<T>;
-  if (p.alpha != 1) {
-    const Vec<T> alpha = hn::Set(d, p.alpha);
-    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
-      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Mul(sums[i][j], alpha);
-    }
-  }
+  scale_tile(p.alpha, sums);
   if (p.bias) {
     SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
       const T* from = p.bias + j * kLanes<T>;
@@ -109,16 +114,18 @@ HWY_INLINE void sum_tile(const PanelProduct<T>& p, int64_t row, Vec<T> (&sums)[k
   } while (++offset != last_offset);
 }
 
+// Bytes to advance per step of depth, so that the prefetches spread over the whole call.
+template <class T>
+int64_t upcoming_step(const PanelProduct<T>& p, int64_t tile_height) {
+  if (p.upcoming_count == 0) return 0;
+  return ceil_div(p.upcoming_count * sizeof(T) * tile_height, p.rows * p.depth);
+}
+
 // Computes rows [begin, end) of the product, kRows at a time.
 template <class T, int kRows, int kVectors, bool kPrefetches = (kVectors >= kPanelVectors)>
 void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
   constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
-  // Bytes to advance per step of depth, so that the prefetches spread over the whole call.
-  const int64_t ahead_step =
-      kPrefetches && p.upcoming_count > 0
-          ? std::min<int64_t>(kCacheLineBytes,
-                              ceil_div(p.upcoming_count * sizeof(T) * kRows, p.rows * p.depth))
-          : 0;
+  const int64_t ahead_step = kPrefetches ? std::min(kCacheLineBytes, upcoming_step(p, kRows)) : 0;
   uintptr_t ahead = reinterpret_cast<uintptr_t>(p.upcoming_count > 0 ? p.upcoming : p.b);
 
   for (int64_t row = begin; row < end; row += kRows) {
@@ -170,6 +177,95 @@ void multiply_plain_tiles(const PanelProduct<T>& given, int64_t begin, int64_t e
   }
 }
 
+// AVX2's tiles are so small that loop counters, offsets and prefetches would be a quarter of their
+// instructions, which a core that runs two threads has no slots for.
+template <class T>
+constexpr bool kUnrolls = HWY_TARGET == HWY_AVX2 && std::is_same_v<T, float>;
+constexpr int64_t kUnrolledSteps = 4;
+
+// Given MulAdd, GCC moves an unrolled tile's sums from register to register.
+template <class V>
+HWY_INLINE void add_product(V x, V y, V& sum) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;  // an operand inside an array would keep that in memory
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  sum = V{raw};
+#else
+  sum = hn::MulAdd(x, y, sum);
+#endif
+}
+
+template <class T>
+bool suits_unrolling(const PanelProduct<T>& p, int64_t tile_height) {
+  return !p.c.offsets && p.cols % kLanes<T> == 0 && p.b_stride == p.cols &&
+         !(p.accumulate && p.bias) &&
+         p.upcoming_count * kUnrolledSteps * tile_height <=
+             p.rows * p.depth * kCacheLineBytes / int64_t{sizeof(T)};
+}
+
+template <class T, int kRows, int kVectors, bool kAdjacent>
+void multiply_unrolled_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
+  const Tag<T> d;
+  HWY_ALIGN static constexpr T kZeros[kVectors * kLanes<T>] = {};
+  const int64_t ahead_step = upcoming_step(p, kRows) * kUnrolledSteps;
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(p.upcoming_count > 0 ? p.upcoming : kZeros);
+  const int64_t depth = p.depth, whole = depth / kUnrolledSteps * kUnrolledSteps;
+  constexpr int64_t kWidth = kVectors * kLanes<T>;
+  const int64_t c_stride = p.c.stride;
+  // A tile's share of what is fetched for later, as a fraction of kWhole.
+  constexpr int64_t kWhole = 1 << 16;
+  const int64_t share = p.later.empty() ? 0 : ceil_div(kRows * kWhole, end - begin);
+  for (int64_t row = begin; row < end; row += kRows) {
+    for (Prefetcher& later : p.later) later.fetch(ceil_div(later.instalment() * share, kWhole));
+    const T* fetched = p.c.data + opaque(row) * c_stride;
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i, fetched += c_stride) {
+      __builtin_prefetch(fetched);
+      if (kVectors > 2) __builtin_prefetch(fetched + kWidth - 1);
+    }
+    const T* a[kRows];
+    locate_rows(p.a, opaque(row), a);
+    Vec<T> sums[kRows][kVectors];
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
+    }
+    const int64_t* const offsets = p.depth_offsets;
+    const auto add_step = [&](int64_t step, const T* b) HWY_ATTR __attribute__((always_inline)) {
+      const int64_t offset = kAdjacent ? step : offsets[step];
+      Vec<T> b_row[kVectors];
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+        b_row[j] = hn::LoadU(d, b + j * kLanes<T>);
+      }
+      SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+        const Vec<T> scalar = hn::Set(d, a[i][offset]);
+        SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) add_product(scalar, b_row[j], sums[i][j]);
+      }
+    };
+    const T* b = p.b;
+    int64_t step = 0;
+    for (; step < whole; step += kUnrolledSteps) {
+      if (kAdjacent) step = opaque(step);
+      SCULLER_UNROLL for (int i = 0; i < kUnrolledSteps; ++i) {
+        add_step(step + i, b + i * kWidth);
+      }
+      b += kUnrolledSteps * kWidth;
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      ahead += ahead_step;
+    }
+    for (; step < depth; ++step, b += kWidth) add_step(step, b);
+
+    scale_tile(p.alpha, sums);
+    T* c = p.c.data + opaque(row) * c_stride;
+    const T* addends = p.accumulate ? c : p.bias ? p.bias : kZeros;
+    const int64_t addend_stride = p.accumulate ? c_stride : 0;
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i, c += c_stride, addends += addend_stride) {
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const Vec<T> addend = hn::LoadU(d, addends + j * kLanes<T>);
+        hn::StoreU(hn::Add(sums[i][j], addend), d, c + j * kLanes<T>);
+      }
+    }
+  }
+}
+
 template <class T>
 using TileKernel = void (*)(const PanelProduct<T>&, int64_t, int64_t);
 
@@ -194,11 +290,37 @@ constexpr std::array<TileKernel<T>, sizeof...(kIndex)> fetching_kernels(
   return {multiply_tiles<T, tile_rows(kIndex + 1), kIndex + 1, true>...};
 }
 
+// Null where the product does not suit the unrolled tiles.
+template <class T>
+TileKernel<T> unrolled_kernel(const PanelProduct<T>& p, int vectors) {
+  if constexpr (kUnrolls<T>) {
+    static constexpr TileKernel<T> kKernels[][2] = {
+        {multiply_unrolled_tiles<T, tile_rows(2), 2, false>,
+         multiply_unrolled_tiles<T, tile_rows(2), 2, true>},
+        {multiply_unrolled_tiles<T, tile_rows(3), 3, false>,
+         multiply_unrolled_tiles<T, tile_rows(3), 3, true>}};
+    if (vectors > 1 && suits_unrolling(p, tile_rows(vectors))) {
+      return kKernels[vectors - 2][p.is_adjacent];
+    }
+  }
+  return nullptr;
+}
+
+// For the tiles of full height, where most of the time goes. float64 does without their code.
+template <class T>
+TileKernel<T> special_kernel(const PanelProduct<T>& p, int vectors) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr auto kWidths = std::make_integer_sequence<int, kMaxVectors>();
+    static constexpr auto kFetching = fetching_kernels<T>(kWidths);
+    static constexpr auto kPlain = plain_kernels<T>(kWidths);
+    if (p.waits_on_memory) return kFetching[vectors - 1];
+    if (is_plain(p)) return kPlain[vectors - 1];
+  }
+  return nullptr;
+}
+
 template <class T>
 void multiply_panel(const PanelProduct<T>& p) {
-  static constexpr auto kFetching =
-      fetching_kernels<T>(std::make_integer_sequence<int, kMaxVectors>());
-  static constexpr auto kPlain = plain_kernels<T>(std::make_integer_sequence<int, kMaxVectors>());
   static constexpr auto kKernels =
       tile_kernels<T>(std::make_integer_sequence<int, kMaxVectors * kMaxRows>());
   const int vectors = ceil_div(p.cols, kLanes<T>);
@@ -211,11 +333,12 @@ void multiply_panel(const PanelProduct<T>& p) {
   const int64_t second = evens_out ? (rest + height + 1) / 2 : 0;
   if (evens_out) rest += height - second;
   const int64_t whole = p.rows - second - rest;
-  if (whole > 0 && p.waits_on_memory) {
-    kFetching[vectors - 1](p, 0, whole);
-  } else if (whole > 0) {
-    (is_plain(p) ? kPlain[vectors - 1] : by_height[height - 1])(p, 0, whole);
+  TileKernel<T> kernel = whole > 0 ? unrolled_kernel(p, vectors) : nullptr;
+  if (!kernel) {
+    for (Prefetcher& later : p.later) later.step();
+    kernel = special_kernel(p, vectors);
   }
+  if (whole > 0) (kernel ? kernel : by_height[height - 1])(p, 0, whole);
   if (second > 0) by_height[second - 1](p, whole, whole + second);
   if (rest > 0) by_height[rest - 1](p, p.rows - rest, p.rows);
 }
@@ -301,6 +424,30 @@ HWY_INLINE void transpose_block(const T* from, int64_t from_stride, int64_t rows
   }
 }
 
+// The same for a whole block of 32-byte vectors, whose halves cross over as they are loaded.
+template <class T, class D = Tag<T>>
+HWY_INLINE void transpose_by_halves(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  const D d;
+  const hn::Half<D> half;
+  constexpr int kHalf = kLanes<T> / 2;
+  SCULLER_UNROLL for (int part = 0; part < 2; ++part, from += kHalf) {
+    Vec<T> v[kHalf];
+    SCULLER_UNROLL for (int i = 0; i < kHalf; ++i) {
+      v[i] = hn::Combine(d, hn::LoadU(half, from + (i + kHalf) * from_stride),
+                         hn::LoadU(half, from + i * from_stride));
+    }
+    SCULLER_UNROLL for (int round = 1; round < kHalf; round *= 2) {
+      Vec<T> shuffled[kHalf];
+      SCULLER_UNROLL for (int i = 0; i < kHalf / 2; ++i) {
+        shuffled[2 * i] = hn::InterleaveLower(d, v[i], v[i + kHalf / 2]);
+        shuffled[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kHalf / 2]);
+      }
+      SCULLER_UNROLL for (int i = 0; i < kHalf; ++i) v[i] = shuffled[i];
+    }
+    SCULLER_UNROLL for (int i = 0; i < kHalf; ++i, to += to_stride) hn::StoreU(v[i], d, to);
+  }
+}
+
 // Transposes, extending the result's rows with zeros to `padded_rows` elements.
 template <class T>
 HWY_NOINLINE void transpose_padded(const T* from, int64_t from_stride, int64_t rows, int64_t cols,
@@ -311,7 +458,11 @@ HWY_NOINLINE void transpose_padded(const T* from, int64_t from_stride, int64_t r
       const T* block = from + i * from_stride + j;
       T* target = to + j * to_stride + i;
       if (i + kSize <= rows && j + kSize <= cols) {
-        transpose_block<T, true>(block, from_stride, kSize, kSize, target, to_stride, kSize);
+        if constexpr (HWY_TARGET == HWY_AVX2) {
+          transpose_by_halves(block, from_stride, target, to_stride);
+        } else {
+          transpose_block<T, true>(block, from_stride, kSize, kSize, target, to_stride, kSize);
+        }
       } else {
         transpose_block<T, false>(block, from_stride, rows - i, std::min(kSize, cols - j), target,
                                   to_stride, std::min(kSize, padded_rows - i));
@@ -331,19 +482,33 @@ void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t cols, T
   }
 }
 
-// Reads each source row from end to end, the order that hardware prefetchers follow best.
+// Reads a few source rows side by side from end to end, an order that hardware prefetchers follow.
+// A single row would write to every panel at once, and panels often share their cache sets.
 template <class T>
 void pack_rows(const T* source, int64_t stride, int64_t rows, int64_t cols, int64_t width,
                T* panels) {
   const Tag<T> d;
-  for (int64_t i = 0; i < rows; ++i) {
+  constexpr int64_t kBand = 8;
+  for (int64_t band = 0; band < rows; band += kBand) {
+    const int64_t height = std::min(kBand, rows - band);
     for (int64_t first = 0; first < cols; first += width) {
-      const T* from = source + i * stride + first;
-      T* to = panels + first * rows + i * width;
+      const T* from = source + band * stride + first;
+      T* to = panels + first * rows + band * width;
       const int64_t count = std::min(width, cols - first);
-      int64_t j = 0;
-      for (; j + kLanes<T> <= count; j += kLanes<T>) hn::StoreU(hn::LoadU(d, from + j), d, to + j);
-      if (j < count) hn::StoreU(hn::LoadN(d, from + j, count - j), d, to + j);
+      if (count == kMaxVectors * kLanes<T>) {
+        for (int64_t i = 0; i < height; ++i, from += stride, to += width) {
+          SCULLER_UNROLL for (int64_t j = 0; j < kMaxVectors * kLanes<T>; j += kLanes<T>) {
+            hn::StoreU(hn::LoadU(d, from + j), d, to + j);
+          }
+        }
+        continue;
+      }
+      for (int64_t i = 0; i < height; ++i, from += stride, to += width) {
+        int64_t j = 0;
+        for (; j + kLanes<T> <= count; j += kLanes<T>)
+          hn::StoreU(hn::LoadU(d, from + j), d, to + j);
+        if (j < count) hn::StoreU(hn::LoadN(d, from + j, count - j), d, to + j);
+      }
     }
   }
 }
@@ -402,6 +567,7 @@ template <class T>
 constexpr MicroKernels<T> kTable = {kLanes<T>,
                                     kPanelVectors * kLanes<T>,
                                     kMaxVectors * kLanes<T>,
+                                    kUnrolls<T>,
                                     multiply_panel<T>,
                                     multiply_row<T>,
                                     pack<T>,

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/gemm/prefetcher.h"
 
 namespace sculler::cpu {
 
@@ -40,21 +42,29 @@ struct PanelProduct {
   int64_t upcoming_count = 0;
   // Then even narrow tiles fetch, which have neither a register nor a load slot to spare.
   bool waits_on_memory = false;
+  // Strided memory for later. Each takes one step, spread over the tiles where that pays.
+  std::span<Prefetcher> later = {};
+  // A promise that depth_offsets[p] is p, which spares some tiles the table.
+  bool is_adjacent = false;
 };
 
 template <class T>
 struct MicroKernels {
   // The width of the panels for a matrix of `cols` columns. A tile of one vector loads a scalar for
-  // each multiplication, so wider panels serve where they avoid one.
+  // each multiplication, so wider panels serve where they avoid one. They also load the least,
+  // which in a wide matrix outweighs a narrow last panel.
   int64_t width_for(int64_t cols) const {
     const int64_t padded = round_up(cols, lanes);
-    const bool widens = padded % panel_width == lanes && padded % widest_panel != lanes;
+    const bool widens = padded % widest_panel == lanes
+                            ? padded >= 12 * widest_panel
+                            : padded >= 4 * widest_panel || padded % panel_width == lanes;
     return std::min(padded, widens ? widest_panel : panel_width);
   }
 
   int64_t lanes;         // elements in a vector
   int64_t panel_width;   // columns of the usual register tile
   int64_t widest_panel;  // and of the widest
+  bool unrolls;          // whether tiles unroll the depth, and fetch at next to no cost
 
   void (*multiply_panel)(const PanelProduct<T>& product);
   // The whole of a product of one row, whose elements are adjacent, with a packed b.

@@ -149,9 +149,14 @@ bool is_one_dense_block(const Gemm<float>& p) {
 
 bool suits_outer_products(const Gemm<float>& p) {
   constexpr int64_t kTallestTile = 8, kLeastDepth = 256;
+  // Unrolled tiles are quick enough to repay packing a, if that meets enough columns.
+  const bool is_thin =
+      std::min(p.m, p.n) < (micro_kernels<float>().unrolls ? 2 * kLeastSide : kLeastSide);
   return p.a.row_stride == 1 && p.b.col_stride == 1 && p.k >= kLeastDepth && p.alpha == 1 &&
          !p.bias && !p.packed_b.data && p.m >= kTallestTile &&
-         (is_one_dense_block(p) || std::min(p.m, p.n) >= kLeastSide);
+
+         (micro_kernels<float>().unrolls ? is_thin && is_one_dense_block(p)
+                                         : is_one_dense_block(p) || !is_thin);
 }
 
 ResultBlocks outer_product_blocks(const Gemm<float>& p) {

@@ -20,15 +20,20 @@ class Prefetcher {
         lines_left_(rows * row_lines_),
         instalment_(ceil_div(lines_left_, instalments)) {}
 
-  void step() {
-    const int64_t count = std::min(instalment_, lines_left_);
-    lines_left_ -= count;
-    for (int64_t i = 0; i < count; ++i) {
-      __builtin_prefetch(reinterpret_cast<const void*>(row_ + line_ * kCacheLineBytes), 0, 2);
-      if (++line_ == row_lines_) {
-        line_ = 0;
-        row_ += row_bytes_;
+  int64_t instalment() const { return instalment_; }
+  void step() { fetch(instalment_); }
+
+  void fetch(int64_t lines) {
+    lines = std::min(lines, lines_left_);
+    lines_left_ -= lines;
+    while (lines > 0) {
+      const int64_t end = std::min(line_ + lines, row_lines_);
+      lines -= end - line_;
+      for (int64_t line = line_; line < end; ++line) {
+        __builtin_prefetch(reinterpret_cast<const void*>(row_ + line * kCacheLineBytes), 0, 2);
       }
+      line_ = end == row_lines_ ? 0 : end;
+      if (line_ == 0) row_ += row_bytes_;
     }
   }
 

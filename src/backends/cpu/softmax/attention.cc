@@ -96,6 +96,11 @@ struct Problem {
   int64_t row_index(int64_t batch, int64_t head, int64_t row) const {
     return (batch * heads + head) * queries + row;
   }
+  // The size of about `count` blocks of keys, in whole panels.
+  int64_t block_for(int64_t count) const {
+    const int64_t size = ceil_div(keys, count), width = products.width_for(size);
+    return count == 1 ? size : std::min(round_up(size, width), kBlockKeys / width * width);
+  }
   int64_t threads() const {
     constexpr int64_t kThin = 8;  // fewer queries wait for the keys to arrive
     const double work = static_cast<double>(batches * heads * std::max(queries, kThin)) *
@@ -123,7 +128,8 @@ class Scorer {
   Scorer(const Problem& problem, int64_t block_keys, int64_t most_rows)
       : p_(problem),
         stride_(skewed<float>(round_up(block_keys, kCacheLineBytes / sizeof(float)))),
-        scores_(most_rows * stride_),
+        scores_((most_rows + 1) * stride_),
+        shared_mask_(&scores_[most_rows * stride_]),
         keys_(most_rows, p_.dim, block_keys),
         words_(p_.dropout_key) {}
 
@@ -137,9 +143,16 @@ class Scorer {
   ScoreTile score(const Place& at) {
     const ScoreTile tile{scores_.data(), at.rows.size(), at.keys.size(), stride_};
     const Matrix<T> queries = head_of<T>(p_.query, at.batch, at.head).from(at.rows.begin);
-    if (p_.mask.defined()) load_mask(at, tile);
-    keys_.multiply(
-        queries, {tile.rows, tile.cols, p_.dim, {tile.data, stride_}, p_.scale, p_.mask.defined()});
+    TileProduct product{
+        tile.rows, round_up(tile.cols, keys_.quantum()), p_.dim, {tile.data, stride_}, p_.scale};
+    if (p_.mask.defined() && p_.mask.stride(2) == 0) {
+      load_mask(at, {shared_mask_, 1, tile.cols, stride_}, product.cols);
+      product.bias = shared_mask_;
+    } else if (p_.mask.defined()) {
+      load_mask(at, tile, product.cols);
+      product.accumulate = true;
+    }
+    keys_.multiply(queries, product);
     if (p_.is_causal) {
       for (int64_t i = 0; i < tile.rows; ++i) {
         const int64_t seen =
@@ -157,7 +170,7 @@ class Scorer {
   }
 
  private:
-  void load_mask(const Place& at, ScoreTile tile) const {
+  void load_mask(const Place& at, ScoreTile tile, int64_t padded_cols) const {
     const Tensor& mask = p_.mask;
     const bool is_boolean = mask.dtype() == DType::kBool;
     const int64_t first = at.batch * mask.stride(0) + at.head * mask.stride(1) +
@@ -171,13 +184,14 @@ class Scorer {
       } else {
         std::copy_n(mask.data<float>() + offset, count, row);
       }
-      std::fill(row + count, row + tile.cols, row[0]);
+      std::fill(row + count, row + padded_cols, row[0]);
     }
   }
 
   const Problem& p_;
   int64_t stride_;
   Scratch<float> scores_;
+  float* shared_mask_;  // the one row of a mask that is the same for all queries
   Panels<T> keys_;
   RandomWords<uint32_t> words_;
 };
@@ -207,7 +221,7 @@ class ForwardWorker {
         output_(results[0]),
         normalizers_{results[1].data<float>(), results[2].data<float>()},
         chunk_(chunk),
-        block_(even_block(p_.keys, kBlockKeys, p_.products.panel_width)),
+        block_(p_.block_for(ceil_div(p_.keys, kBlockKeys))),
         scorer_(p_, std::min(block_, p_.keys), std::min(kForwardRows, p_.queries)),
         values_(std::min(kForwardRows, p_.queries), std::min(block_, p_.keys), p_.value_dim),
         sums_(kIsFloat<T> ? 1 : chunk * p_.value_dim) {}
@@ -387,7 +401,8 @@ class BackwardWorker {
     const Matrix<T> of_output = rows_of(g_.of_output);
     const ScoreTile tile = scorer_.score(at);
     const Matrix<float> slopes{slopes_.data(), tile.stride};
-    values_.multiply(of_output, {tile.rows, tile.cols, p_.value_dim, slopes});
+    values_.multiply(of_output,
+                     {tile.rows, round_up(tile.cols, values_.quantum()), p_.value_dim, slopes});
     through_softmax(at, tile, slopes, expected);
 
     const Matrix<float> of_queries =
@@ -455,7 +470,7 @@ void backward(TensorList& results, Args args) {
   const int64_t wanted =
       heads >= kTasksPerThread * threads ? 1 : threads / std::gcd(heads, threads);
   const int64_t blocks = round_up(ceil_div(p.keys, kBlockKeys), wanted);
-  g.block = round_up(ceil_div(p.keys, blocks), p.products.panel_width);
+  g.block = p.block_for(blocks);
   while (g.of_query.size() < std::min(wanted, ceil_div(p.keys, g.block))) {
     g.of_query.push_back(Tensor::empty(p.query.shape(), DType::kFloat32));
     fill(g.of_query.back(), 0);

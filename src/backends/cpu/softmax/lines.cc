@@ -210,25 +210,64 @@ void entropy_backward(const float* logits, int64_t classes, int64_t label, float
 // Subtracting minus infinity would turn a row that is all masked into NaN.
 HWY_INLINE float shift_for(float largest) { return largest == kLowest ? 0 : largest; }
 
+// exp(x) for x <= 0 or NaN, in half the instructions of Exp. Subnormal results are 0.
+HWY_INLINE V decay(V x) {
+  using math_detail::kRounder, math_detail::Polynomial;
+  const V log2_e = hn::Set(d, 1.44269504F), biased_rounder = hn::Set(d, kRounder + 127);
+  const V rounded = hn::MulAdd(x, log2_e, biased_rounder);
+  const V r = hn::MulAdd(x, log2_e, hn::Sub(biased_rounder, rounded));
+  const V scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Tag<int32_t>(), rounded)));
+  const V power = Polynomial(d, r, 0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F,
+                             0.693146978F, 1.0F);
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.0F)), hn::Mul(scale, power));
+}
+
+// Fills each row's last vector with `fill`, and returns the rows' length in whole vectors.
+HWY_INLINE int64_t pad_rows(ScoreTile tile, float fill) {
+  const int64_t last = tile.cols / kStep * kStep;
+  if (last == tile.cols) return last;
+  const auto is_inside = hn::FirstN(d, tile.cols - last);
+  for (int64_t i = 0; i < tile.rows; ++i) {
+    float* const at = tile.row(i) + last;
+    hn::StoreU(hn::IfThenElse(is_inside, hn::LoadU(d, at), hn::Set(d, fill)), d, at);
+  }
+  return last + kStep;
+}
+
 // Each pass covers all rows, so that one row's reduction does not hold up its exponentials.
 void accumulate(ScoreTile scores, Normalizers normalizers, float* decays) {
-  const Row row{scores.cols};
+  const int64_t length = pad_rows(scores, kLowest);
   for (int64_t i = 0; i < scores.rows; ++i) {
-    float& largest = normalizers.largest[i];
-    const float earlier = largest;
-    largest = std::max(earlier, hn::GetLane(largest_of(row, scores.row(i))));
+    const float* const row = scores.row(i);
+    const float earlier = normalizers.largest[i];
+    // From both ends, as two chains.
+    V front = hn::Set(d, earlier), back = front;
+    for (int64_t j = 0, k = length - kStep; j <= k; j += kStep, k -= kStep) {
+      front = hn::Max(front, hn::LoadU(d, row + j));
+      back = hn::Max(back, hn::LoadU(d, row + k));
+    }
+    const float largest = std::max(earlier, hn::ReduceMax(d, hn::Max(front, back)));
+    normalizers.largest[i] = largest;
     decays[i] = earlier - shift_for(largest);
   }
-  Row{scores.rows}.each([=](auto at) HWY_ATTR { at.store(Exp(d, at.load(decays)), decays); });
+  Row{scores.rows}.each([=](auto at) HWY_ATTR { at.store(decay(at.load(decays)), decays); });
   for (int64_t i = 0; i < scores.rows; ++i) {
+    float* const row = scores.row(i);
     const V shift = hn::Set(d, shift_for(normalizers.largest[i]));
-    const V added = sum_of_exp(row, scores.row(i), shift, scores.row(i));
-    normalizers.total[i] = normalizers.total[i] * decays[i] + hn::GetLane(added);
+    V added = hn::Zero(d);
+    for (int64_t j = 0; j < length; j += kStep) {
+      const V term = decay(hn::Sub(hn::LoadU(d, row + j), shift));
+      hn::StoreU(term, d, row + j);
+      added = hn::Add(added, term);
+    }
+    normalizers.total[i] = normalizers.total[i] * decays[i] + hn::ReduceSum(d, added);
   }
 }
 
 void differentiate(ScoreTile scores, Normalizers normalizers, const float* expected,
                    float* gradients) {
+  const int64_t length = pad_rows(scores, kLowest);
+  pad_rows({gradients, scores.rows, scores.cols, scores.stride}, 0);
   for (int64_t i = 0; i < scores.rows; ++i) {
     float* const score = scores.row(i);
     float* const gradient = gradients + i * scores.stride;
@@ -236,12 +275,11 @@ void differentiate(ScoreTile scores, Normalizers normalizers, const float* expec
     const V shift = hn::Set(d, shift_for(normalizers.largest[i]));
     const V scale = hn::Set(d, total == 0 ? 0 : 1 / total);
     const V mean = hn::Set(d, expected[i]);
-    Row{scores.cols}.each([=](auto at) HWY_ATTR {
-      const V probability = hn::Mul(Exp(d, hn::Sub(at.load(score, kLowest), shift)), scale);
-      const Whole whole{at.offset};
-      whole.store(probability, score);
-      whole.store(hn::Mul(probability, hn::Sub(at.load(gradient), mean)), gradient);
-    });
+    for (int64_t j = 0; j < length; j += kStep) {
+      const V probability = hn::Mul(decay(hn::Sub(hn::LoadU(d, score + j), shift)), scale);
+      hn::StoreU(probability, d, score + j);
+      hn::StoreU(hn::Mul(probability, hn::Sub(hn::LoadU(d, gradient + j), mean)), d, gradient + j);
+    }
   }
 }
 

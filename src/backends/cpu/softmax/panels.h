@@ -30,6 +30,7 @@ struct TileProduct {
   Matrix<float> sums;
   float alpha = 1;
   bool accumulate = false;
+  const float* bias = nullptr;  // added to every row
 };
 
 // The right operand of a product, packed. It is made for the largest sizes that it will meet.
@@ -41,10 +42,12 @@ class Panels<float> {
  public:
   Panels(int64_t rows, int64_t depth, int64_t cols)
       : reads_in_place_(rows == 1),
-        width_(
-            std::min(kernels_.panel_width, round_up(std::max<int64_t>(cols, 1), kernels_.lanes))),
+        width_(kernels_.width_for(std::max<int64_t>(cols, 1))),
         data_(reads_in_place_ ? 0 : depth * round_up(cols, width_)),
         offsets_(depth) {}
+
+  // What is packed may be used up to a multiple of this many columns.
+  int64_t quantum() const { return reads_in_place_ ? 1 : kernels_.lanes; }
 
   void pack(MatrixView<float> source, int64_t depth, int64_t cols) {
     depth_ = depth;
@@ -61,7 +64,7 @@ class Panels<float> {
   void run(MatrixView<float> left, const TileProduct& p) {
     if (reads_in_place_) {
       return gemm<float>({p.rows, p.cols, p.depth, left, source_, p.sums.data, p.sums.stride,
-                          p.alpha, p.accumulate});
+                          p.alpha, p.accumulate, p.bias});
     }
     if (std::exchange(step_, left.col_stride) != left.col_stride) known_offsets_ = 0;
     for (; known_offsets_ < p.depth; ++known_offsets_)
@@ -72,11 +75,13 @@ class Panels<float> {
                                 .depth_offsets = offsets_.data(),
                                 .b_stride = width_,
                                 .alpha = p.alpha,
-                                .accumulate = p.accumulate};
+                                .accumulate = p.accumulate,
+                                .is_adjacent = step_ == 1};
     for (int64_t col = 0; col < p.cols; col += width_) {
       product.cols = std::min(width_, p.cols - col);
       product.b = data_.data() + col * depth_;
       product.c = {p.sums.data + col, p.sums.stride};
+      product.bias = p.bias ? p.bias + col : nullptr;
       kernels_.multiply_panel(product);
     }
   }
@@ -100,6 +105,8 @@ class Panels<BFloat16> {
       : data_(ceil_div(depth, 2) * round_up(cols, kernels_.panel_width)),
         rounded_(round_up(rows, 2) * round_up(depth, 2)),
         paired_(ceil_div(depth, 2) * round_up(rows, kernels_.lanes)) {}
+
+  int64_t quantum() const { return kernels_.lanes; }
 
   void pack(MatrixView<BFloat16> source, int64_t depth, int64_t cols) {
     pairs_ = ceil_div(depth, 2);
@@ -133,6 +140,7 @@ class Panels<BFloat16> {
       product.cols = std::min(kernels_.panel_width, p.cols - col);
       product.b = data_.data() + col * pairs_;
       product.c = p.sums.data + col;
+      product.bias = p.bias ? p.bias + col : nullptr;
       kernels_.multiply_panel(product);
     }
   }
