@@ -24,6 +24,8 @@ using ir::Var;
 // Transformed filters are four times the size. More than this many no longer stay in the cache.
 constexpr int64_t kMaxWinogradFilters = int64_t{256} * 256;
 
+constexpr int64_t kLeastStreamedElements = int64_t{1} << 16;
+
 bool is_fixed(const Dims& sizes) { return std::ranges::all_of(sizes, &Dim::is_int); }
 
 // The call at a typical size, where the graph leaves one open. The kernel chooses again each time.
@@ -181,6 +183,11 @@ class Prepacker {
     const bool is_transposed = arguments.back().attribute.as<bool>();
     // A single column is read in place.
     if (weight[is_transposed ? 0 : 1] == 1) return;
+    // One row streams a large matrix as fast as it lies, and its owner keeps that form anyway.
+    const Dims& x = node.operand(0)->type.shape();
+    if (!is_constant(*node.operand(1)) && !x.empty() && numel(x) == x.back() &&
+        numel(weight).value() >= kLeastStreamedElements)
+      return;
     replace(node, "packed_matmul", is_transposed ? "rows" : "columns", 1, std::move(arguments));
   }
 

@@ -178,3 +178,12 @@ def test_weights_that_change_are_not_packed():
         return [y]
 
     assert packed_count(capture(updates, x)) == 0
+
+
+@pytest.mark.parametrize(("rows", "width", "packs"), [(1, 256, 0), (2, 256, 1), (1, 64, 1)])
+def test_one_row_reads_a_large_parameter_as_it_lies(rows, width, packs):
+    layer, x = nn.Linear(width, width), normal(1, rows, width)
+    with sculler.no_grad():
+        compiled = capture(lambda x: [layer(x)], x)
+        assert_close(call(compiled, x)[0], layer(x))
+    assert compiled.forward_graph.op_counts().get("packed_matmul", 0) == packs
