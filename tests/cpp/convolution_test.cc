@@ -138,6 +138,16 @@ TYPED_TEST(ConvolutionTest, ImplicitGemmWithOneVectorOfOutputs) {
                                   });
 }
 
+TEST(ThinConvolutionTest, MatchesTheDefinitionWithAnyFewChannels) {
+  std::vector<ConvShape> shapes;
+  for (int64_t in = 2; in <= 11; ++in) {
+    const int64_t out = in - 1, width = 8 + 3 * in;
+    shapes.push_back(conv2d(1 + in % 3, in, out, same(4, 3), same(width, 3)));
+    shapes.push_back(conv2d(1, in, out, axis(5, 2, 2), axis(width + 4, 5, 1 + in % 2)));
+  }
+  check<float>(kImplicitGemm, shapes);
+}
+
 TYPED_TEST(ConvolutionTest, Pointwise) {
   check<TypeParam>(kPointwise, {conv2d(3, 37, 70, axis(9, 1), axis(11, 1))});
 }

@@ -97,7 +97,7 @@ class Slider {
         inner.dilation == 1 && panels.depth <= kMaxForwardDepth) {
       kernels_ = sliding_kernels(inner.kernel, inner.out);
     }
-    if (kernels_.backward_weights) offsets_ = weight_offsets(s, reader);
+    if (kernels_.forward || kernels_.backward_weights) offsets_ = weight_offsets(s, reader);
   }
 
   // Each says whether it did the work.
@@ -284,7 +284,15 @@ void backward_data(const ConvShape& s, const T* dy, const T* w, T* dx, const Epi
   const PatchWriter<T> writer(s);
   const int64_t in = s.group_in(), out = s.group_out(), taps = s.taps();
   const int64_t kernel_lines = s.axes[0].kernel;
-  const std::vector<Strip> strips = strips_of(writer.tap_offsets(), in, kernels.panel_width);
+  const int64_t line_cols = in * taps / kernel_lines;
+  std::vector<Strip> strips = strips_of(writer.tap_offsets(), in, line_cols);
+  auto* multiply = kernels.multiply_panel;
+  if constexpr (std::is_same_v<T, float>) {
+    if (strips.size() == 1 && short_row_adder(line_cols)) multiply = short_row_adder(line_cols);
+  }
+  if (multiply == kernels.multiply_panel) {
+    strips = strips_of(writer.tap_offsets(), in, kernels.panel_width);
+  }
   const int64_t width = round_up(std::ranges::max(strips, {}, &Strip::cols).cols, kernels.lanes);
 
   // [line of the kernel][group][strip][output channel][width]
@@ -318,7 +326,7 @@ void backward_data(const ConvShape& s, const T* dy, const T* w, T* dx, const Epi
       for (const Strip& strip : strips) {
         const T* panel = packed.data() + position;
         position += panel_size;
-        kernels.multiply_panel({
+        multiply({
             .rows = targets.count,
             .cols = strip.cols,
             .depth = out,

@@ -17,7 +17,10 @@ namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
 
 // With narrower vectors, the microkernel's tiles of these few channels are wide enough.
-#if HWY_MAX_BYTES >= 64 && !HWY_HAVE_SCALABLE
+#if HWY_MAX_BYTES >= 32 && !HWY_HAVE_SCALABLE
+
+// AVX2 has half the registers, and slow masked stores.
+constexpr bool kIsNarrow = HWY_MAX_BYTES == 32;
 
 // Sums in flight that keep the multipliers busy.
 constexpr int kLeastSums = 8;
@@ -27,6 +30,8 @@ void forward(const SlidingLines& given, const float* w, const float* bias, float
   const SlidingLines p = given;
   const Tag<float> d;
   const Vec<float> addend = bias ? hn::LoadN(d, bias, p.channels) : hn::Zero(d);
+  int64_t spilling = p.y_stride == p.channels ? kPixels - (kLanes<float> - 1) / p.channels : 0;
+  if (p.channels == kLanes<float>) spilling = kPixels;
   for (int64_t line = 0; line < p.lines; ++line) {
     for (int64_t next = 0; next < p.width; next += kPixels) {
       // The last tile overlaps the one before.
@@ -50,7 +55,12 @@ void forward(const SlidingLines& given, const float* w, const float* bias, float
       }
       float* to = y + first * p.y_stride;
       SCULLER_UNROLL for (int i = 0; i < kPixels; ++i, to += p.y_stride) {
-        hn::StoreN(hn::Add(sums[i], addend), d, to, p.channels);
+        // The tile's later pixels overwrite what a whole vector spills.
+        if (kIsNarrow && i < spilling) {
+          hn::StoreU(hn::Add(sums[i], addend), d, to);
+        } else {
+          store_first(hn::Add(sums[i], addend), d, to, p.channels);
+        }
       }
     }
   }
@@ -102,7 +112,8 @@ void backward_weights(const SlidingLines& given, const float* dy, float* dw) {
 template <int kTaps>
 SlidingKernels kernels_for(int64_t width) {
   if (width < kLeastSums) return {};
-  SlidingKernels best = {.backward_weights = backward_weights<kTaps>};
+  SlidingKernels best;
+  if constexpr (!kIsNarrow) best.backward_weights = backward_weights<kTaps>;
   // Overlap of more than an eighth would lose the gain.
   int64_t least_pixels = width + width / 8;
   const auto consider = [&](int64_t pixels, decltype(best.forward) kernel) {
@@ -112,8 +123,10 @@ SlidingKernels kernels_for(int64_t width) {
   };
   consider(8, forward<kTaps, 8>);
   consider(10, forward<kTaps, 10>);
-  consider(12, forward<kTaps, 12>);
-  consider(14, forward<kTaps, 14>);
+  if constexpr (!kIsNarrow) {
+    consider(12, forward<kTaps, 12>);
+    consider(14, forward<kTaps, 14>);
+  }
   return best;
 }
 
@@ -126,6 +139,65 @@ SlidingKernels choose_sliding_kernels(int64_t taps, int64_t width) {
 SlidingKernels choose_sliding_kernels(int64_t /*taps*/, int64_t /*width*/) { return {}; }
 #endif
 
+#if HWY_TARGET == HWY_AVX2
+
+// The last vector ends with the row. Where it overlaps the one before, both store the same sums.
+template <int kVectors>
+void add_to_rows(const PanelProduct<float>& given) {
+  constexpr int kRows = 12 / kVectors;
+  // Whichever operand has fewer vectors waits in registers.
+  constexpr bool kHoldsRows = kRows < kVectors;
+  constexpr int kHeld = std::min(kRows, kVectors), kPassing = std::max(kRows, kVectors);
+  const PanelProduct<float> p = given;
+  const Tag<float> d;
+  const auto column = [last = p.cols - kLanes<float>](int vector) {
+    return vector + 1 < kVectors ? vector * kLanes<float> : last;
+  };
+  for (int64_t next = 0; next < p.rows; next += kRows) {
+    const float* a[kRows];
+    Vec<float> sums[kRows][kVectors];
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+      a[i] = p.a.data + p.a.offsets[std::min(next + i, p.rows - 1)];
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
+    }
+    const float* b = p.b;
+    int64_t step = 0;
+    do {
+      Vec<float> held[kHeld];
+      const auto operand = [&](bool is_row, int i) HWY_ATTR {
+        return is_row ? hn::Set(d, a[i][step]) : hn::LoadU(d, b + column(i));
+      };
+      SCULLER_UNROLL for (int i = 0; i < kHeld; ++i) held[i] = operand(kHoldsRows, i);
+      SCULLER_UNROLL for (int j = 0; j < kPassing; ++j) {
+        const Vec<float> passing = operand(!kHoldsRows, j);
+        SCULLER_UNROLL for (int i = 0; i < kHeld; ++i) {
+          Vec<float>& sum = kHoldsRows ? sums[i][j] : sums[j][i];
+          sum = hn::MulAdd(held[i], passing, sum);
+        }
+      }
+      b += p.b_stride;
+    } while (++step != p.depth);
+    SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
+      if (next + i >= p.rows) break;
+      float* const c = p.c.data + p.c.offsets[next + i];
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = hn::Add(sums[i][j], hn::LoadU(d, c + column(j)));
+      }
+      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], d, c + column(j));
+    }
+  }
+}
+
+RowAdder choose_row_adder(int64_t cols) {
+  constexpr RowAdder kByVectors[] = {nullptr, add_to_rows<2>, add_to_rows<3>, add_to_rows<4>};
+  const int64_t vectors = ceil_div(cols, kLanes<float>);
+  return vectors <= std::ssize(kByVectors) ? kByVectors[vectors - 1] : nullptr;
+}
+
+#else
+RowAdder choose_row_adder(int64_t /*cols*/) { return nullptr; }
+#endif
+
 }  // namespace
 }  // namespace sculler::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -134,6 +206,9 @@ HWY_AFTER_NAMESPACE();
 namespace sculler::cpu {
 
 HWY_EXPORT(choose_sliding_kernels);
+HWY_EXPORT(choose_row_adder);
+
+RowAdder short_row_adder(int64_t cols) { return HWY_DYNAMIC_DISPATCH(choose_row_adder)(cols); }
 
 SlidingKernels sliding_kernels(int64_t taps, int64_t width) {
   return HWY_DYNAMIC_DISPATCH(choose_sliding_kernels)(taps, width);

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "backends/cpu/gemm/microkernels.h"
+
 namespace sculler::cpu {
 
 // Lines of output pixels, with stride and dilation 1 along them. A "strip" is the taps of one input
@@ -32,5 +34,11 @@ struct SlidingKernels {
 
 // For strips of `taps` and lines of `width` pixels, in the instruction set now in force.
 SlidingKernels sliding_kernels(int64_t taps, int64_t width);
+
+// The data gradient adds a few taps of a few channels to each of many rows, and spends as long on
+// that as on their products. This takes multiply_panel's place, for a product that accumulates and
+// has both tables of rows, adjacent depths, and no scale or bias. Null unless it suits `cols`.
+using RowAdder = void (*)(const PanelProduct<float>& product);
+RowAdder short_row_adder(int64_t cols);
 
 }  // namespace sculler::cpu
