@@ -60,6 +60,31 @@ def test_the_cache_gives_the_logits_of_a_whole_pass(tmp_path, has_gradients):
         assert_close(*(sculler.grad(each.mean(), weight)[0] for each in (logits, wanted)))
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_sequence_is_generated_by_one_graph_that_follows_the_weights(tmp_path):
+    model = zoo.load(write_model(tmp_path, gpt2))
+    model.config["eos_token_id"] = -1
+
+    def assert_as_in_a_batch(model, ids):
+        sculler.seed(1)
+        alone = model.generate(ids, temperature=3.0, max_new_tokens=6)
+        whole = model(sculler.concat([ids, alone], 1))[:, ids.shape[1] - 1 : -1]
+        sculler.seed(1)
+        drawn = [sculler.multinomial(sampling_weights(x, 3.0, None, 1)) for x in whole.unbind(1)]
+        assert alone.tolist() == sculler.concat(drawn, 1).tolist()
+        assert model.generate(ids).tolist() == model.generate(ids.tile([2, 1]))[:1].tolist()
+
+    for text in TEXTS:
+        assert_as_in_a_batch(model, ids := model.preprocess(text)["input_ids"])
+        model.norm.weight.set_value(-model.norm.weight)
+    assert model._compiled_step.get_traced_count() == 1
+    assert_as_in_a_batch(copy.deepcopy(model), ids)
+    seen = []
+    model.norm.register_forward_post_hook(lambda _, __, y: seen.append(y.numpy()))
+    model.generate(ids, max_new_tokens=3)
+    assert len(seen) == 3
+
+
 def test_rows_end_one_by_one():
     def count_down(tokens, cache):
         return sculler.nn.functional.one_hot((tokens[:, -1] - 1) % 9, 9)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import sculler
 from sculler import Tensor, nn
-from sculler._core import is_capturing
+from sculler._core import is_capturing, ops
 from sculler.nn import functional as F
 from sculler.zoo._pretrained import Config, Renames
 
@@ -28,6 +28,8 @@ SEQ2SEQ_RENAMES: Renames = (
     ("fc2", "feed_forward.down"),
     (r"coder\.layer_?norm", "coder_norm"),
 )
+# Each layer's keys and values, in tensors that are longer than the tokens so far.
+Rooms: TypeAlias = dict["Attention", tuple[Tensor, Tensor]]
 _ACTIVATIONS = {
     "relu": nn.ReLU,
     "gelu": nn.GELU,
@@ -75,6 +77,22 @@ class Cache:
         self.length = 0
         self.entries: dict[Attention, tuple[_History, _History]] = {}
 
+    def rooms(self, capacity: int) -> Rooms:
+        """Copies of the keys and values, each with room for `capacity` tokens."""
+        return {
+            layer: (keys.with_room(capacity), values.with_room(capacity))
+            for layer, (keys, values) in self.entries.items()
+        }
+
+    @classmethod
+    def within(cls, rooms: Rooms, position: Tensor) -> Cache:
+        """For a graph that adds one token. It serves every `position` with one plan."""
+        cache = cls()
+        cache.length = length = ops.sized_by(position).shape[0]
+        for layer, (keys, values) in rooms.items():
+            cache.entries[layer] = _FixedHistory(keys, length), _FixedHistory(values, length)
+        return cache
+
 
 class _History:
     """Keys or values, [batch, tokens, heads, width], with room to add more in place."""
@@ -82,19 +100,34 @@ class _History:
     def __init__(self, first: Tensor) -> None:
         self.filled = self._room = first
 
+    def with_room(self, capacity: int) -> Tensor:
+        batch, length, *others = self.filled.shape
+        room = sculler.empty(
+            [batch, capacity, *others], self.filled.dtype, device=self.filled.place
+        )
+        room[:, :length] = self.filled
+        return room
+
     def extend(self, new: Tensor) -> Tensor:
         start = self.filled.shape[1]
         end = start + new.shape[1]
         if sculler.is_grad_enabled() or is_capturing():  # a gradient may need the old tensor
             self.filled = self._room = sculler.concat([self.filled, new], 1)
-        elif end > self._room.shape[1]:
-            spare = sculler.empty_like(self.filled)
-            self._room = sculler.concat([self.filled, new, spare], 1)
-            self.filled = self._room[:, :end]
-        else:
-            self._room[:, start:end] = new
-            self.filled = self._room[:, :end]
+            return self.filled
+        if end > self._room.shape[1]:
+            self._room = self.with_room(2 * end)
+        self._room[:, start:end] = new
+        self.filled = self._room[:, :end]
         return self.filled
+
+
+class _FixedHistory(_History):
+    def __init__(self, room: Tensor, length: int) -> None:
+        self._room, self._length = room, length
+
+    def extend(self, new: Tensor) -> Tensor:
+        self._room[:, self._length] = new[:, 0]
+        return ops.narrow(self._room, 1, 0, self._length + 1)
 
 
 def take_positions(count: int, cache: Cache | None) -> tuple[Tensor, Tensor]:
@@ -102,7 +135,7 @@ def take_positions(count: int, cache: Cache | None) -> tuple[Tensor, Tensor]:
     start = cache.length if cache else 0
     if cache:
         cache.length += count
-    return sculler.arange(start, start + count), sculler.arange(start + count)
+    return sculler.arange(count) + start, sculler.arange(start + count)
 
 
 def causal_mask(new: Tensor, seen: Tensor) -> Tensor:

@@ -7,7 +7,14 @@ from typing import Any
 import sculler
 from sculler import Tensor, nn
 from sculler.nn import functional as F
-from sculler.zoo._blocks import BlockOptions, Cache, causal_mask, padding_mask, take_positions
+from sculler.zoo._blocks import (
+    BlockOptions,
+    Cache,
+    Rooms,
+    causal_mask,
+    padding_mask,
+    take_positions,
+)
 from sculler.zoo._files import Files
 from sculler.zoo._generation import generate
 from sculler.zoo._pretrained import Config, Pretrained, for_each
@@ -93,8 +100,16 @@ class GPT2(Pretrained):
         """The new tokens. The options are `max_new_tokens`, `temperature`, `top_k` and `top_p`."""
         if attention_mask is not None and not attention_mask[:, -1:].astype("bool").all():
             raise ValueError("generate: each prompt needs a token, and its padding on the left")
+        limit = self.config["n_positions"]
+        compiles = self._gains_by_compiling(input_ids, attention_mask)
+        rooms: Rooms = {}
 
         def next_logits(tokens: Tensor, cache: Cache) -> Tensor:
+            if compiles and cache.length:
+                if not rooms:
+                    rooms.update(cache.rooms(limit))
+                cache.length += 1
+                return self._compiled_step(tokens, sculler.to_tensor(cache.length - 1), rooms)
             mask = attention_mask
             if mask is not None:
                 added = cache.length + tokens.shape[1] - mask.shape[1]
@@ -102,7 +117,21 @@ class GPT2(Pretrained):
             return self.head(self.features(tokens, mask, cache)[:, -1])
 
         end = self.config["eos_token_id"]
-        return generate(next_logits, input_ids, end, end, self.config["n_positions"], **options)
+        return generate(next_logits, input_ids, end, end, limit, **options)
+
+    def _gains_by_compiling(self, input_ids: Tensor, attention_mask: Tensor | None) -> bool:
+        """A batch's graph would hold packed copies of the weights, and hooks may fit no graph."""
+        layers = self.sublayers(include_self=True)
+        return (
+            input_ids.shape[:1] == [1]
+            and self.words.weight.place.is_cpu_place()
+            and (attention_mask is None or bool(attention_mask.astype("bool").all()))
+            and not any(each._forward_pre_hooks or each._forward_post_hooks for each in layers)
+        )
+
+    @sculler.jit.to_static
+    def _compiled_step(self, token: Tensor, position: Tensor, rooms: Rooms) -> Tensor:
+        return self.head(self.features(token, None, Cache.within(rooms, position))[:, -1])
 
     def preprocess(self, texts: Any, *, max_length: int | None = None) -> dict[str, Tensor]:
         """A batch of one text or a list, padded on the left."""
