@@ -81,7 +81,8 @@ struct Reference {
 template <class T>
 void check(ConvAlgorithm algorithm, const std::vector<ConvShape>& shapes) {
   // Relative to the largest result.
-  const double tolerance = (algorithm == kWinograd ? 64 : 32) * std::numeric_limits<T>::epsilon();
+  const bool transforms = algorithm == kWinograd || algorithm == kFoldedWinograd;
+  const double tolerance = (transforms ? 64 : 32) * std::numeric_limits<T>::epsilon();
   const auto matches = [&](const std::vector<double>& expected, auto pass) {
     std::vector<T> actual(expected.size(), std::numeric_limits<T>::quiet_NaN());
     pass(actual.data());
@@ -121,6 +122,11 @@ TYPED_TEST(ConvolutionTest, ImplicitGemm) {
                        conv2d(2, 40, 140, same(7, 3), same(6, 3), 2),
                        conv2d(2, 5, 10, axis(3, 2, 1, 5, 6), axis(2, 3, 1, 4, 4), 5, true),
                        conv2d(2, 19, 21, axis(10, 2, 2), axis(50, 2, 2)),
+                       conv2d(3, 1, 21, axis(10, 2, 2), axis(62, 2, 2)),
+                       conv2d(1, 2, 7, axis(3, 1), axis(50, 2, 2)),
+                       conv2d(1, 600, 40, axis(5, 1, 2), axis(6, 1, 2)),
+                       conv2d(1, 150, 20, axis(5, 2), axis(6, 2)),
+                       conv2d(1, 8, 64, same(66, 3), same(63, 3)),
                        conv2d(1, 1, 24, axis(9, 3, 3), axis(124, 4, 4)),
                        {3, 7, 18, 1, {axis(2500, 4, 2, 1, 2)}},
                        {2, 4, 6, 2, {axis(9, 2, 2, 1), axis(15, 3, 1, 2, 1, 2), same(17, 3)}},
@@ -191,9 +197,35 @@ TEST(WinogradTest, MatchesTheDefinition) {
                           });
 }
 
+TEST(WinogradTest, LeavesOutOnlyThePointsThatShortTilesDoNotNeed) {
+  std::vector<ConvShape> shapes;
+  for (int64_t height = 1; height <= 15; ++height) {
+    shapes.push_back(conv2d(3, 16, 16, same(height, 3), same(17 - height, 3)));
+    shapes.push_back(conv2d(1, 16, 48, same(height, 3), axis(height + 2, 3)));
+  }
+  // Several pieces to a thread, each of several blocks.
+  shapes.push_back(conv2d(25, 16, 16, same(22, 3), same(21, 3)));
+  check<float>(kWinograd, shapes);
+}
+
+TEST(FoldedWinogradTest, MatchesTheDefinition) {
+  check<float>(kFoldedWinograd,
+               {
+                   conv2d(2, 3, 32, axis(75, 7, 2, 3, 3), axis(70, 7, 2, 3, 3), 1, true),
+                   conv2d(1, 3, 16, same(45, 7), same(230, 7), 1, true),
+                   conv2d(7, 5, 16, same(30, 5), axis(29, 4, 1, 6, 0)),
+                   conv2d(2, 2, 48, axis(60, 11, 4, 2, 2), axis(9, 3)),
+                   conv2d(1, 1, 16, axis(4, 4), axis(1, 5, 2, 4, 0)),
+               });
+}
+
 TEST(ChooseAlgorithmTest, TakesWinogradOnlyWhereItsTransformsAreRepaid) {
   EXPECT_EQ(choose_algorithm<float>(conv2d(16, 64, 64, same(56, 3), same(56, 3))), kWinograd);
   EXPECT_EQ(choose_algorithm<float>(conv2d(1, 512, 512, same(2, 3), same(2, 3))), kImplicitGemm);
+  const ConvAxis stem = axis(224, 7, 2, 3, 3), patches = axis(224, 16, 16);
+  EXPECT_EQ(choose_algorithm<float>(conv2d(1, 3, 64, stem, stem, 1, true)), kFoldedWinograd);
+  EXPECT_EQ(choose_algorithm<float>(conv2d(1, 3, 64, patches, patches, 1, true)), kImplicitGemm);
+  EXPECT_EQ(choose_algorithm<float>(conv2d(64, 6, 16, axis(14, 5), axis(14, 5))), kImplicitGemm);
   EXPECT_EQ(choose_algorithm<double>(conv2d(16, 64, 64, same(56, 3), same(56, 3))), kImplicitGemm);
 }
 

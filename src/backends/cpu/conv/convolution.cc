@@ -45,6 +45,7 @@ template <class T>
 ConvPasses<T> passes_of(ConvAlgorithm algorithm) {
   if constexpr (std::is_same_v<T, float>) {
     if (algorithm == ConvAlgorithm::kWinograd) return winograd_passes();
+    if (algorithm == ConvAlgorithm::kFoldedWinograd) return folded_winograd_passes();
   }
   if (algorithm == ConvAlgorithm::kPointwise) return pointwise_passes<T>();
   if (algorithm == ConvAlgorithm::kDepthwise) return depthwise_passes<T>();
@@ -67,11 +68,20 @@ bool has_winograd_forward(const ConvShape& s) {
          s.axes[1].in == 1 && s.in_channels % micro_kernels<T>().lanes == 0;
 }
 
+template <class T>
+bool can_fold(const ConvShape& s) {
+  const auto is_long = [](const ConvAxis& a) { return a.dilation == 1 && a.kernel > 2 * a.stride; };
+  return std::is_same_v<T, float> && s.groups == 1 && is_long(s.axes[0]) && is_long(s.axes[2]) &&
+         s.taps() > 9 && is_pointwise(s.axes[1]) && s.axes[1].in == 1 &&
+         s.out_channels % micro_kernels<T>().lanes == 0;
+}
+
 }  // namespace
 
 template <class T>
 bool supports(ConvAlgorithm algorithm, const ConvShape& s) {
   if (algorithm == ConvAlgorithm::kImplicitGemm) return true;
+  if (algorithm == ConvAlgorithm::kFoldedWinograd) return can_fold<T>(s);
   if (s.planar_input) return false;
   if (algorithm == ConvAlgorithm::kDepthwise) {
     return s.groups == s.in_channels && s.groups == s.out_channels;
@@ -86,6 +96,7 @@ ConvAlgorithm choose_algorithm(const ConvShape& s, Packings packings) {
   using enum ConvAlgorithm;
   if (supports<T>(kPointwise, s)) return kPointwise;
   if (supports<T>(kDepthwise, s)) return kDepthwise;
+  if (can_fold<T>(s) && folded_winograd_relative_cost(s) < 1) return kFoldedWinograd;
   const bool may_transform =
       packings.winograd ? has_winograd_forward<T>(s) : supports<T>(kWinograd, s);
   return may_transform && winograd_relative_cost(s, packings) < 1 ? kWinograd : kImplicitGemm;

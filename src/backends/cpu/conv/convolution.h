@@ -71,7 +71,7 @@ struct Packings {
   bool winograd = false;
 };
 
-enum class ConvAlgorithm { kPointwise, kDepthwise, kWinograd, kImplicitGemm };
+enum class ConvAlgorithm { kPointwise, kDepthwise, kWinograd, kFoldedWinograd, kImplicitGemm };
 
 // Whether `algorithm` can run all three passes of `shape`. Implicit GEMM always can.
 template <class T>

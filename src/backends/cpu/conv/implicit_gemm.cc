@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "backends/cpu/balancing.h"
 #include "backends/cpu/conv/algorithms.h"
 #include "backends/cpu/conv/patches.h"
 #include "backends/cpu/conv/sliding_kernels.h"
@@ -18,6 +19,8 @@ namespace {
 
 constexpr int64_t kMaxForwardDepth = 576;
 constexpr int64_t kMaxPixelDepth = 256;
+// The operands of a block of the weights' gradient take 272 KiB at that depth.
+constexpr int64_t kGradientRows = 144, kGradientColumns = 128;
 // Narrow panels reach the epilogue together, to fill its vectors.
 constexpr int64_t kMinEpilogueChannels = 64;
 // Elements that are worth another thread when packing.
@@ -60,9 +63,18 @@ struct Split {
     lines = std::min(threads / panels, line_count);
   }
 
+  // Cuts the lines finer where they are much work, so that a quicker thread can help out.
+  void balance(const ConvShape& s, int64_t line_count) {
+    constexpr int64_t kPieceWork = 1 << 22, kPiecePixels = 1024, kMostPieces = 8;
+    if (lines * panels == 1) return;
+    const int64_t pieces = std::min({s.multiply_adds() / kPieceWork / panels,
+                                     s.batch * s.out_pixels() / kPiecePixels, line_count});
+    lines *= std::clamp<int64_t>(pieces / lines, 1, kMostPieces);
+  }
+
   void run(int64_t line_count, int64_t panel_count,
            FunctionRef<void(int64_t line_part, Interval lines, Interval panels)> body) const {
-    parallel_for(lines * panels, 1, [&](int64_t begin, int64_t end) {
+    balanced_for(lines * panels, 1, [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         body(task / panels, share_of(task / panels, lines, line_count),
              share_of(task % panels, panels, panel_count));
@@ -173,41 +185,53 @@ void forward(const ConvShape& s, const T* x, const Filters<T>& filters, T* y,
   const Slider<T> slider(s, panels, reader);
 
   const int64_t depth_block = even_block(panels.depth, kMaxForwardDepth);
-  const auto multiply = [&](const T* patches, Interval pixels, int64_t panel) {
-    const Interval channels = panels.channels(panel);
-    patches += panels.group(panel) * s.group_in() * reader.channel_stride();
-    if (slider.forward(patches, pixels, channels, packed + panel * panels.size, filters.bias, y))
-      return;
+  const auto inputs_of = [&](const T* patches, int64_t panel) {
+    return patches + panels.group(panel) * s.group_in() * reader.channel_stride();
+  };
+  const bool is_adjacent = s.taps() == 1 && reader.channel_stride() == 1;
+  // A block of depth goes through several panels, while its inputs are in the L2 cache.
+  const auto multiply = [&](const T* patches, Interval pixels, Interval some) {
     for (int64_t first = 0; first < panels.depth; first += depth_block) {
       const int64_t depth = std::min(depth_block, panels.depth - first);
-      const int64_t begin = panel * panels.size + first * panels.width;
-      const int64_t end = begin + depth * panels.width;
-      kernels.multiply_panel({
-          .rows = pixels.size(),
-          .cols = channels.size(),
-          .depth = depth,
-          .a = {patches, 0, reader.pixel_offsets().data()},
-          .depth_offsets = depth_offsets.data() + first,
-          .b = packed + begin,
-          .b_stride = panels.width,
-          .c = {y + pixels.begin * s.out_channels + channels.begin, s.out_channels},
-          .accumulate = first > 0,
-          .bias = filters.bias && first == 0 ? filters.bias + channels.begin : nullptr,
-          .upcoming = packed + end,
-          .upcoming_count = std::min(end - begin, panels.count * panels.size - end),
-      });
+      const int64_t skipped = is_adjacent ? first : 0;
+      for (int64_t panel = some.begin; panel < some.end; ++panel) {
+        const Interval channels = panels.channels(panel);
+        const T* b = packed + panel * panels.size + first * panels.width;
+        if (slider.forward(inputs_of(patches, panel), pixels, channels, b, filters.bias, y))
+          continue;
+        int64_t next = (panel + 1) * panels.size + first * panels.width;
+        if (panel + 1 == some.end) {
+          next = first + depth < panels.depth
+                     ? some.begin * panels.size + (first + depth) * panels.width
+                     : some.end * panels.size;
+        }
+        kernels.multiply_panel({
+            .rows = pixels.size(),
+            .cols = channels.size(),
+            .depth = depth,
+            .a = {inputs_of(patches, panel) + skipped, 0, reader.pixel_offsets().data()},
+            .depth_offsets = depth_offsets.data() + (first - skipped),
+            .b = b,
+            .b_stride = panels.width,
+            .c = {y + pixels.begin * s.out_channels + channels.begin, s.out_channels},
+            .accumulate = first > 0,
+            .bias = filters.bias && first == 0 ? filters.bias + channels.begin : nullptr,
+            .upcoming = packed + next,
+            .upcoming_count = std::min(depth * panels.width, panels.count * panels.size - next),
+            .is_adjacent = is_adjacent,
+        });
+      }
     }
   };
-  const Split split(s, reader.line_count(), panels.count);
+  Split split(s, reader.line_count(), panels.count);
+  split.balance(s, reader.line_count());
+  const int64_t together = ceil_div(kMinEpilogueChannels, std::min(panels.width, panels.group_out));
   split.run(reader.line_count(), panels.count, [&](int64_t, Interval lines, Interval mine) {
     reader.for_each_chunk(x, lines, [&](const T* patches, Interval pixels) {
-      int64_t reported = panels.channels(mine.begin).begin;
-      for (int64_t panel = mine.begin; panel < mine.end; ++panel) {
-        multiply(patches, pixels, panel);
-        const Interval done = {reported, panels.channels(panel).end};
-        if (done.size() < kMinEpilogueChannels && panel + 1 < mine.end) continue;
-        epilogue(pixels, done);
-        reported = done.end;
+      for (int64_t first = mine.begin; first < mine.end; first += together) {
+        const Interval some = {first, std::min(first + together, mine.end)};
+        multiply(patches, pixels, some);
+        epilogue(pixels, {panels.channels(first).begin, panels.channels(some.end - 1).end});
       }
     });
   });
@@ -243,7 +267,43 @@ bool is_mosaic(const ConvShape& s) {
   return s.groups == 1 && s.axes[1].in == 1 && std::ranges::all_of(s.axes, tiles);
 }
 
-// Then a line of dx is a line of dy times a line of the kernel, and nothing is summed in memory.
+int64_t pieces_of(const ConvShape& s) {
+  constexpr int64_t kPieceWork = 1 << 21;
+  return std::max(useful_threads(s), s.multiply_adds() / kPieceWork);
+}
+
+// Where a whole filter fits a vector, one product gives all the lines of dx that a line of dy has.
+template <class T>
+void thin_mosaic_backward_data(const ConvShape& s, const T* dy, const T* by_tap, T* dx,
+                               const Epilogue& epilogue) {
+  const MicroKernels<T>& kernels = micro_kernels<T>();
+  const ConvAxis &outer = s.axes[0], &inner = s.axes[2];
+  const int64_t in = s.in_channels, out = s.out_channels, lanes = kernels.lanes;
+  const int64_t cols = inner.kernel * in, filter = outer.kernel * cols, lines = s.batch * outer.out;
+  const Scratch<T> packed(out * lanes);
+  kernels.pack({by_tap, filter}, out, filter, lanes, packed.data());
+  parallel_for(lines, ceil_div(lines, useful_threads(s)), [&](int64_t begin, int64_t end) {
+    const Scratch<T> patches(inner.out * lanes);
+    for (int64_t line = begin; line < end; ++line) {
+      gemm<T>({.m = inner.out,
+               .n = lanes,
+               .k = out,
+               .a = {dy + line * inner.out * out, out},
+               .b = {packed.data(), lanes},
+               .c = patches.data(),
+               .ldc = lanes,
+               .packed_b = {packed.data(), lanes, out}});
+      for (int64_t i = 0; i < filter; ++i) {
+        T* to = dx + (line * outer.kernel + i / cols) * inner.in * in + i % cols;
+        for (int64_t j = 0; j < inner.out; ++j) to[j * cols] = patches[j * lanes + i];
+      }
+      const int64_t pixels = outer.kernel * inner.in;
+      epilogue({line * pixels, (line + 1) * pixels}, {0, in});
+    }
+  });
+}
+
+// A line of dx is a line of dy times a line of the kernel, and nothing is summed in memory.
 template <class T>
 void mosaic_backward_data(const ConvShape& s, const T* dy, const T* w, T* dx,
                           const Epilogue& epilogue) {
@@ -256,11 +316,12 @@ void mosaic_backward_data(const ConvShape& s, const T* dy, const T* w, T* dx,
   for (int64_t i = 0; i < out; ++i) {
     kernels.transpose(w + i * filter, s.taps(), in, s.taps(), &by_tap[i * filter], in);
   }
+  if (filter <= kernels.lanes) return thin_mosaic_backward_data(s, dy, by_tap.data(), dx, epilogue);
   for (int64_t i = 0; i < outer.kernel; ++i) {
     kernels.pack({&by_tap[i * cols], filter}, out, cols, width, &packed[i * packed_size]);
   }
   const int64_t lines = s.batch * outer.in;
-  parallel_for(lines, ceil_div(lines, useful_threads(s)), [&](int64_t begin, int64_t end) {
+  balanced_for(lines, ceil_div(lines, pieces_of(s)), [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
       gemm<T>({.m = inner.out,
                .n = cols,
@@ -338,6 +399,7 @@ void backward_data(const ConvShape& s, const T* dy, const T* w, T* dx, const Epi
             .accumulate = true,
             .upcoming = packed.data() + position % packed_size,
             .upcoming_count = panel_size,
+            .is_adjacent = true,
         });
       }
     }
@@ -385,41 +447,64 @@ void backward_weights(const ConvShape& s, const T* x, const T* dy, T* dw) {
   const Slider<T> slider(s, panels, reader);
   const Split split(s, reader.line_count(), panels.count);
   Scratch<T> partials(split.lines * panels.count * panels.size);
+  const int64_t together = ceil_div(kGradientColumns, panels.width);
+  // The rows of one tap are evenly spaced, which suits the quickest tiles.
+  const bool by_tap = !s.planar_input && in >= 2 * kRowQuantum;
+  const int64_t run = by_tap ? in : panels.depth,
+                row_block = even_block(run, kGradientRows, kRowQuantum);
   const int64_t dy_size = s.batch * s.out_pixels() * s.out_channels;
   split.run(reader.line_count(), panels.count, [&](int64_t part, Interval lines, Interval mine) {
     T* sums = partials.data() + part * panels.count * panels.size;
     std::fill(sums + mine.begin * panels.size, sums + mine.end * panels.size, T{0});
-    Scratch<T> packed(kMaxPixelDepth * panels.width);
-    reader.for_each_chunk(x, lines, [&](const T* patches, Interval pixels) {
-      const int64_t depth_block = even_block(pixels.size(), kMaxPixelDepth);
-      for (int64_t panel = mine.begin; panel < mine.end; ++panel) {
+    const int64_t panel_size = kMaxPixelDepth * panels.width;
+    const Scratch<T> packed(together * panel_size);
+    const auto inputs_of = [&](const T* patches, int64_t panel) {
+      return patches + panels.group(panel) * in * reader.channel_stride();
+    };
+    // Some rows go through several panels, while their inputs are in the L2 cache.
+    const auto multiply = [&](const T* patches, Interval pixels, Interval depth, Interval some) {
+      const int64_t begin = (pixels.begin + depth.begin) * s.out_channels;
+      const int64_t end = begin + depth.size() * s.out_channels;
+      // Lanes beyond the last channel may hold the next pixel's values: they are never stored.
+      const bool in_place = panels.count == 1 && end + panels.width <= dy_size;
+      for (int64_t panel = some.begin; !in_place && panel < some.end; ++panel) {
         const Interval channels = panels.channels(panel);
-        const T* inputs = patches + panels.group(panel) * in * reader.channel_stride();
-        if (slider.backward_weights(inputs, pixels, channels, dy, sums + panel * panels.size))
-          continue;
-        for (int64_t first = 0; first < pixels.size(); first += depth_block) {
-          const int64_t depth = std::min(depth_block, pixels.size() - first);
-          const int64_t begin = (pixels.begin + first) * s.out_channels + channels.begin;
-          const int64_t end = begin + depth * s.out_channels;
-          // Lanes beyond the last channel may hold the next pixel's values: they are never stored.
-          const bool in_place = panels.count == 1 && end + panels.width <= dy_size;
-          if (!in_place) {
-            kernels.pack({dy + begin, s.out_channels}, depth, channels.size(), panels.width,
-                         packed.data());
-          }
+        kernels.pack({dy + begin + channels.begin, s.out_channels}, depth.size(), channels.size(),
+                     panels.width, &packed[(panel - some.begin) * panel_size]);
+      }
+      for (int64_t row = 0, rows = 0; row < panels.depth; row += rows) {
+        rows = std::min(row_block, run - row % run);
+        for (int64_t panel = some.begin; panel < some.end; ++panel) {
+          T* const c = sums + panel * panels.size;
+          const bool fetches = row == 0 && panel == mine.begin;
           kernels.multiply_panel({
-              .rows = panels.depth,
-              .cols = channels.size(),
-              .depth = depth,
-              .a = {inputs, 0, x_offsets.data()},
-              .depth_offsets = reader.pixel_offsets().data() + first,
-              .b = in_place ? dy + begin : packed.data(),
+              .rows = rows,
+              .cols = panels.channels(panel).size(),
+              .depth = depth.size(),
+              .a = {inputs_of(patches, panel), 0, x_offsets.data() + row},
+              .depth_offsets = reader.pixel_offsets().data() + depth.begin,
+              .b = in_place ? dy + begin : &packed[(panel - some.begin) * panel_size],
               .b_stride = in_place ? s.out_channels : panels.width,
-              .c = {sums + panel * panels.size, 0, dw_offsets.data()},
+              .c = by_tap ? Rows<T>{c + dw_offsets[row], taps * panels.width}
+                          : Rows<T>{c, 0, dw_offsets.data() + row},
               .accumulate = true,
-              .upcoming = dy + std::min(end, dy_size),
-              .upcoming_count = panel == mine.begin ? std::min(end - begin, dy_size - end) : 0,
+              .upcoming = dy + end,
+              .upcoming_count = fetches ? std::min(end - begin, dy_size - end) : 0,
           });
+        }
+      }
+    };
+    reader.for_each_chunk(x, lines, [&](const T* patches, Interval pixels) {
+      int64_t first = mine.begin;
+      while (first < mine.end &&
+             slider.backward_weights(inputs_of(patches, first), pixels, panels.channels(first), dy,
+                                     sums + first * panels.size))
+        ++first;
+      const int64_t depth_block = even_block(pixels.size(), kMaxPixelDepth);
+      for (; first < mine.end; first += together) {
+        for (int64_t i = 0; i * depth_block < pixels.size(); ++i) {
+          multiply(patches, pixels, block_at(i, depth_block, pixels.size()),
+                   {first, std::min(first + together, mine.end)});
         }
       }
     });

@@ -7,8 +7,11 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/balancing.h"
+#include "backends/cpu/caches.h"
 #include "backends/cpu/conv/algorithms.h"
 #include "backends/cpu/conv/conv_kernels.h"
+#include "backends/cpu/conv/winograd_tiles.h"
 #include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/gemm/microkernels.h"
 #include "backends/cpu/gemm/prefetcher.h"
@@ -126,106 +129,27 @@ class FilterSource {
   bool reversed_;
 };
 
-// A batch of channels-last images, and where the first tile starts relative to each.
-template <class T>
-struct Images {
-  T* data;
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t top = 0;
-  int64_t left = 0;
-};
-
-// The tiles that cover the output, numbered through the batch.
-class Tiling {
- public:
-  Tiling(int64_t batch, int64_t height, int64_t width)
-      : down_(ceil_div(height, kWinogradOut)),
-        across_(ceil_div(width, kWinogradOut)),
-        count_(batch * down_ * across_) {}
-
-  int64_t count() const { return count_; }
-
-  // Lists the addresses of a tile's pixels, from `channel` on; `outside` stands for missing ones.
-  template <int kSide, class T>
-  void locate(const Images<T>& images, int64_t tile, int64_t channel, T* outside,
-              T** pixels) const {
-    const int64_t image = tile / (down_ * across_);
-    const int64_t top = tile / across_ % down_ * kWinogradOut + images.top;
-    const int64_t left = tile % across_ * kWinogradOut + images.left;
-    const int64_t step = images.channels, line = images.width * step;
-    const int64_t corner = (image * images.height + top) * line + left * step + channel;
-    const bool whole = left >= 0 && left + kSide <= images.width;
-    for (int64_t y = 0; y < kSide; ++y, pixels += kSide) {
-      std::fill_n(pixels, kSide, outside);
-      if (top + y < 0 || top + y >= images.height) continue;
-#pragma GCC unroll 6
-      for (int64_t x = 0; x < kSide; ++x) {
-        if (whole || (left + x >= 0 && left + x < images.width)) {
-          pixels[x] = images.data + (corner + y * line + x * step);
-        }
-      }
-    }
-  }
-
-  // Calls `visit` with runs of adjacent pixels, numbered through the batch, that make up `tiles`.
-  void for_each_run(int64_t height, int64_t width, Interval tiles,
-                    FunctionRef<void(Interval pixels)> visit) const {
-    for (int64_t tile = tiles.begin, count = 0; tile < tiles.end; tile += count) {
-      count = std::min(tiles.end - tile, across_ - tile % across_);
-      const int64_t top = tile / across_ % down_ * kWinogradOut;
-      const int64_t left = tile % across_ * kWinogradOut;
-      const int64_t lines = std::min<int64_t>(kWinogradOut, height - top);
-      const int64_t length = std::min(count * kWinogradOut, width - left);
-      const int64_t first = (tile / (down_ * across_) * height + top) * width + left;
-      if (length == width) {
-        visit({first, first + lines * width});
-        continue;
-      }
-      for (int64_t y = 0; y < lines; ++y) visit({first + y * width, first + y * width + length});
-    }
-  }
-
-  // Fetches the lines of `images` that `tiles` are the first to touch, over `panels` products.
-  template <int kSide, class T>
-  Prefetcher prefetch(const Images<T>& images, Interval tiles, int64_t panels) const {
-    const auto lines_through = [&](int64_t tile) {
-      const int64_t bottom = tile / across_ % down_ * kWinogradOut + images.top + kSide;
-      return tile / (down_ * across_) * images.height +
-             std::clamp<int64_t>(bottom, 0, images.height);
-    };
-    const int64_t first = tiles.begin == 0 ? 0 : lines_through(tiles.begin - 1);
-    const int64_t line = images.width * images.channels;
-    return {images.data + first * line, lines_through(tiles.end - 1) - first, line, line,
-            panels * kWinogradPoints};
-  }
-
- private:
-  int64_t down_;
-  int64_t across_;
-  int64_t count_;
-};
-
 // What the three passes share: an input and an output-sized operand, cut into tiles.
 class TiledPass {
  protected:
-  TiledPass(Images<const float> input, Tiling tiling, int64_t out_channels)
+  TiledPass(Images<const float> input, const PointNeeds& channels, WinogradTiling tiling,
+            int64_t out_channels)
       : input_(input),
+        channels_(channels),
         tiling_(tiling),
         in_(input.channels),
         out_(out_channels),
         zeros_(std::max(in_, out_)) {}
 
-  // Fills a row of `to` for each of `tiles`.
+  // Fills a row of `to` for each of these places in `tiles`.
   template <int kSide>
-  void transform_tiles(const Images<const float>& images, Interval tiles, Interval channels,
-                       const Points& to, int64_t first_row = 0) const {
+  void transform_tiles(const Images<const float>& images, const TileBlock& tiles, Interval places,
+                       Interval channels, const Points& to) const {
     const auto transform = kSide == kWinogradIn ? transforms_.input : transforms_.output_gradient;
     const float* pixels[kSide * kSide];
-    for (int64_t i = 0; i < tiles.size(); ++i) {
-      tiling_.locate<kSide>(images, tiles.begin + i, channels.begin, zeros_.data(), pixels);
-      transform(pixels, channels.size(), to.at(0, first_row + i), to.point_stride);
+    for (int64_t i = places.begin; i < places.end; ++i) {
+      tiles[i].locate<kSide>(images, channels.begin, zeros_.data(), pixels);
+      transform(pixels, channels.size(), to.at(0, i), to.point_stride);
     }
   }
 
@@ -237,28 +161,11 @@ class TiledPass {
   }
 
   // All threads transform `tiles` of the input, into an element of `to` per block of channels.
-  void share_input(Interval tiles, int64_t block, const PointsArray& to) const {
+  void share_input(const TileBlock& tiles, int64_t block, const PointsArray& to) const {
     parallel_for(tiles.size(), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = 0; i * block < in_; ++i) {
-        transform_tiles<kWinogradIn>(input_, {tiles.begin + begin, tiles.begin + end},
-                                     block_at(i, block, in_), to[i], begin);
-      }
+      for (int64_t i = 0; i * block < in_; ++i)
+        transform_tiles<kWinogradIn>(input_, tiles, {begin, end}, block_at(i, block, in_), to[i]);
     });
-  }
-
-  // Runs `product` at every point. `ahead` is the operand that comes from beyond the L2 cache.
-  void multiply_points(PanelProduct<float> product, const Points& a, const Points& b,
-                       const Points& c, const Points& ahead, std::span<Prefetcher> later) const {
-    product.b_stride = b.row_stride;
-    product.upcoming_count = ahead.point_stride;
-    for (int point = 0; point < kWinogradPoints; ++point) {
-      product.a.data = a.at(point);
-      product.b = b.at(point);
-      product.c = {c.at(point), c.row_stride};
-      product.upcoming = ahead.at((point + 1) % kWinogradPoints);
-      for (Prefetcher& prefetcher : later) prefetcher.step();
-      kernels_.multiply_panel(product);
-    }
   }
 
   // Panels of output channels as wide as possible, yet at least `wanted` if there can be.
@@ -273,7 +180,8 @@ class TiledPass {
   const MicroKernels<float>& kernels_ = micro_kernels<float>();
   const WinogradKernels& transforms_ = winograd_kernels();
   Images<const float> input_;
-  Tiling tiling_;
+  PointNeeds channels_;  // of the input
+  WinogradTiling tiling_;
   int64_t in_;
   int64_t out_;
   std::vector<float> zeros_;
@@ -283,9 +191,10 @@ class TiledPass {
 // backward pass for the data too.
 class Correlation : TiledPass {
  public:
-  Correlation(int64_t batch, Images<const float> input, Images<float> output,
-              const Filters<float>& filters, bool reversed, const Epilogue& epilogue)
-      : TiledPass(input, {batch, output.height, output.width}, output.channels),
+  Correlation(int64_t batch, Images<const float> input, const PointNeeds& channels,
+              Images<float> output, const Filters<float>& filters, bool reversed,
+              const Epilogue& epilogue)
+      : TiledPass(input, channels, {batch, output.height, output.width}, output.channels),
         output_(output),
         source_(filters.weights, in_, out_, reversed),
         transformed_(filters.packed.winograd),
@@ -306,51 +215,101 @@ class Correlation : TiledPass {
   }
 
  private:
-  Points filters_in(const float* transformed, int64_t panel) const {
+  // Transformed filters of some neighbouring panels.
+  struct Panels {
+    Points first;
+    int64_t stride;
+    bool are_cached;
+  };
+
+  Panels panels_in(const float* transformed, int64_t first_channel, bool are_cached) const {
+    const PointsLayout layout(in_, panel_width(1));
     // Points serves writers too, but these are only read.
-    return PointsLayout(in_, panel_width(1)).in(const_cast<float*>(transformed), panel);
+    return {layout.in(const_cast<float*>(transformed), first_channel / panel_width(1)),
+            layout.size(), are_cached};
   }
 
-  void write_output(const Points& products, Interval tiles, Interval outs) const {
+  // Output channels that go together. Their panels share each point's inputs in the L1 cache, and
+  // the output's transform.
+  int64_t group_width(int64_t tiles, int64_t channels) const {
+    const int64_t fitting = l2_cache_bytes() / 4 / (kWinogradPoints * tiles * sizeof(float));
+    const int64_t width = panel_width(1);
+    return even_block(channels, fitting / width * width, width);
+  }
+
+  void multiply_points(const TileBlock& tiles, Interval ins, int64_t cols, const Points& inputs,
+                       const Panels& filters, const Points& products, bool fetches_inputs,
+                       std::span<Prefetcher> later) const {
+    const Points& b = filters.first;
+    const int64_t width = b.row_stride;
+    PanelProduct<float> product = {.depth_offsets = depth_offsets_.data(),
+                                   .b_stride = width,
+                                   .accumulate = ins.begin > 0,
+                                   .later = later,
+                                   .is_adjacent = true};
+    if (!filters.are_cached) product.upcoming_count = b.point_stride;
+    if (fetches_inputs) product.upcoming_count = inputs.point_stride;
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      const Interval rows = tiles.needs.of(point), depth = channels_.of(point, ins);
+      if (rows.size() == 0 || depth.size() == 0) {
+        if (!product.accumulate)
+          std::fill_n(products.at(point, rows.begin), rows.size() * products.row_stride, 0.0f);
+        continue;
+      }
+      const int next = (point + 1) % kWinogradPoints;
+      product.rows = rows.size();
+      product.depth = depth.size();
+      product.a = {inputs.at(point, rows.begin) + depth.begin, inputs.row_stride};
+      const float* panel = b.at(point);
+      for (int64_t col = 0; col < cols; col += width) {
+        product.cols = round_up(std::min(width, cols - col), kernels_.lanes);
+        product.b = panel + depth.begin * width;
+        product.c = {products.at(point, rows.begin) + col, products.row_stride};
+        panel = col + width < cols ? panel + filters.stride : b.at(next);
+        product.upcoming = fetches_inputs ? inputs.at(next) : panel;
+        kernels_.multiply_panel(product);
+      }
+    }
+  }
+
+  // What a tile left out of `products` reaches only the outputs that it discards.
+  void write_output(const Points& products, const TileBlock& tiles, Interval outs) const {
     Scratch<float> discarded(outs.size());
     float* pixels[kWinogradOut * kWinogradOut];
     for (int64_t i = 0; i < tiles.size(); ++i) {
-      tiling_.locate<kWinogradOut>(output_, tiles.begin + i, outs.begin, discarded.data(), pixels);
+      tiles[i].locate<kWinogradOut>(output_, outs.begin, discarded.data(), pixels);
       transforms_.output(products.at(0, i), products.point_stride, outs.size(),
                          bias_ ? bias_ + outs.begin : nullptr, pixels);
     }
     if (!epilogue_) return;
-    tiling_.for_each_run(output_.height, output_.width, tiles,
-                         [&](Interval run) { epilogue_(run, outs); });
-  }
-
-  PanelProduct<float> product_of(Interval tiles, Interval ins, Interval outs,
-                                 const Points& inputs) const {
-    return {.rows = tiles.size(),
-            .cols = round_up(outs.size(), kernels_.lanes),
-            .depth = ins.size(),
-            .a = {nullptr, inputs.row_stride},
-            .depth_offsets = depth_offsets_.data(),
-            .accumulate = ins.begin > 0};
+    tiling_.for_each_run(tiles.numbers, [&](Interval run) { epilogue_(run, outs); });
   }
 
   // Many tiles: each thread takes its own through all the filters.
   void share_filters(const float* transformed) const {
-    const int64_t width = panel_width(1), panels = ceil_div(out_, width);
-    constexpr int64_t kTiles = kRowQuantum;
-    parallel_for(tiling_.count(), 1, [&](int64_t begin, int64_t end) {
-      const PointsArray inputs(kTiles, in_), products(kTiles, width);
-      for (int64_t first = begin; first < end; first += kTiles) {
-        const Interval tiles = {first, std::min(first + kTiles, end)};
-        const Interval next = {tiles.end, std::min(tiles.end + kTiles, end)};
-        Prefetcher later[] = {tiling_.prefetch<kWinogradIn>(input_, next, panels),
-                              tiling_.prefetch<kWinogradOut>(output_, tiles, panels)};
-        transform_tiles<kWinogradIn>(input_, tiles, {0, in_}, inputs[0]);
-        for (int64_t panel = 0; panel < panels; ++panel) {
-          const Interval outs = block_at(panel, width, out_);
-          const Points filters = filters_in(transformed, panel);
-          multiply_points(product_of(tiles, {0, in_}, outs, inputs[0]), inputs[0], filters,
-                          products[0], filters, later);
+    constexpr int64_t kTiles = kRowQuantum, kMostTiles = kTiles + kTiles / 4, kPieceTiles = 120;
+    const int64_t width = group_width(kTiles, out_);
+    const int64_t steps = ceil_div(out_, panel_width(1)) * kWinogradPoints;
+    const bool are_cached =
+        winograd_filters_size(in_, out_) * int64_t{sizeof(float)} <= l2_cache_bytes() / 2;
+    const int64_t piece = even_block(ceil_div(tiling_.count(), num_threads()), kPieceTiles, kTiles);
+    balanced_for(tiling_.count(), piece, [&](int64_t begin, int64_t end) {
+      const PointsArray inputs(kMostTiles, in_), products(kMostTiles, width);
+      // A few last tiles would not repay another pass over the filters.
+      const auto block_from = [&](int64_t first) {
+        return Interval{first, end - first <= kMostTiles ? end : first + kTiles};
+      };
+      for (Interval numbers = block_from(begin); numbers.size() > 0;) {
+        const TileBlock tiles(tiling_, numbers);
+        numbers = block_from(numbers.end);
+        Prefetcher later[] = {tiling_.prefetch<kWinogradIn>(input_, numbers, steps),
+                              tiling_.prefetch<kWinogradOut>(output_, tiles.numbers, steps)};
+        transform_tiles<kWinogradIn>(input_, tiles, {0, tiles.size()}, {0, in_}, inputs[0]);
+        for (int64_t i = 0; i * width < out_; ++i) {
+          const Interval outs = block_at(i, width, out_);
+          multiply_points(tiles, {0, in_}, outs.size(), inputs[0],
+                          panels_in(transformed, outs.begin, are_cached), products[0], false,
+                          later);
           write_output(products[0], tiles, outs);
         }
       }
@@ -360,27 +319,30 @@ class Correlation : TiledPass {
   // Many filters: each thread takes its own panels of them over all the tiles.
   void share_tiles() const {
     constexpr int64_t kMaxDepth = 64;
-    const int64_t width = panel_width(transformed_ ? 1 : num_threads()), chunk = shared_chunk();
+    const int64_t chunk = shared_chunk();
+    const int64_t width = transformed_ ? group_width(chunk, ceil_div(out_, num_threads()))
+                                       : panel_width(num_threads());
     const int64_t depth = transformed_ ? in_ : even_block(in_, kMaxDepth, kernels_.lanes);
     const int64_t blocks = ceil_div(in_, depth);
     const PointsArray inputs(chunk, depth, blocks);
-    for (int64_t first = 0; first < tiling_.count(); first += chunk) {
-      const Interval tiles = {first, std::min(first + chunk, tiling_.count())};
+    const auto ins = [&](int64_t step) { return block_at(step % blocks, depth, in_); };
+    const auto outs = [&](int64_t step) { return block_at(step / blocks, width, out_); };
+    for (int64_t i = 0; i * chunk < tiling_.count(); ++i) {
+      const TileBlock tiles(tiling_, block_at(i, chunk, tiling_.count()));
       share_input(tiles, depth, inputs);
-      parallel_for(ceil_div(out_, width), 1, [&](int64_t begin, int64_t end) {
+      balanced_for(ceil_div(out_, width), 1, [&](int64_t begin, int64_t end) {
         const PointsArray filters(depth, width, transformed_ ? 0 : 1), products(chunk, width);
-        const auto ins = [&](int64_t step) { return block_at(step % blocks, depth, in_); };
-        const auto outs = [&](int64_t step) { return block_at(step / blocks, width, out_); };
         for (int64_t step = begin * blocks; step < end * blocks; ++step) {
-          const Points a = inputs[step % blocks];
-          const Points b = transformed_ ? filters_in(transformed_, step) : filters[0];
           Prefetcher later[1];
           if (!transformed_) {
-            if (step + 1 < end * blocks) later[0] = source_.prefetch(ins(step + 1), outs(step + 1));
-            source_.transform(ins(step), outs(step), b, 0);
+            if (outs(step + 1).size() > 0)
+              later[0] = source_.prefetch(ins(step + 1), outs(step + 1));
+            source_.transform(ins(step), outs(step), filters[0], 0);
           }
-          multiply_points(product_of(tiles, ins(step), outs(step), a), a, b, products[0],
-                          transformed_ ? b : a, later);
+          const Panels b = transformed_ ? panels_in(transformed_, outs(step).begin, false)
+                                        : Panels{filters[0], 0, true};
+          multiply_points(tiles, ins(step), outs(step).size(), inputs[step % blocks], b,
+                          products[0], !transformed_, later);
           if (ins(step).end == in_) write_output(products[0], tiles, outs(step));
         }
       });
@@ -398,8 +360,9 @@ class Correlation : TiledPass {
 // The backward pass for the weights: 36 products [in, tiles] x [tiles, out].
 class FilterGradient : TiledPass {
  public:
-  FilterGradient(int64_t batch, Images<const float> x, Images<const float> dy, float* dw)
-      : TiledPass(x, {batch, dy.height, dy.width}, dy.channels), dy_(dy), dw_(dw) {}
+  FilterGradient(int64_t batch, Images<const float> x, const PointNeeds& channels,
+                 Images<const float> dy, float* dw)
+      : TiledPass(x, channels, {batch, dy.height, dy.width}, dy.channels), dy_(dy), dw_(dw) {}
 
   void run() const {
     // Sharing the tiles out takes a whole transformed gradient per thread.
@@ -410,6 +373,33 @@ class FilterGradient : TiledPass {
   }
 
  private:
+  // Sets `sums` or adds to it, for `cols` output channels. What a channel leaves out reaches only
+  // taps that it lacks. `ahead` is the operand that comes from beyond the L2 cache.
+  void multiply_points(const TileBlock& tiles, Interval ins, int64_t cols, const Points& inputs,
+                       const int64_t* depth_offsets, const Points& gradients, const Points& sums,
+                       bool accumulate, const Points& ahead, std::span<Prefetcher> later) const {
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      const Interval rows = channels_.of(point, ins), depth = tiles.needs.of(point);
+      if (rows.size() == 0 || depth.size() == 0) {
+        if (!accumulate)
+          std::fill_n(sums.at(point, rows.begin), rows.size() * sums.row_stride, 0.0f);
+        continue;
+      }
+      kernels_.multiply_panel({.rows = rows.size(),
+                               .cols = cols,
+                               .depth = depth.size(),
+                               .a = {inputs.at(point, depth.begin) + rows.begin, 1},
+                               .depth_offsets = depth_offsets,
+                               .b = gradients.at(point, depth.begin),
+                               .b_stride = gradients.row_stride,
+                               .c = {sums.at(point, rows.begin), sums.row_stride},
+                               .accumulate = accumulate,
+                               .upcoming = ahead.at((point + 1) % kWinogradPoints),
+                               .upcoming_count = ahead.point_stride,
+                               .later = later});
+    }
+  }
+
   // Transforms the rows of `sums` from `first_row` on back to taps, and sets or adds to dw.
   void write_filters(const Points& sums, int64_t first_row, Interval ins, Interval outs,
                      bool accumulate) const {
@@ -440,22 +430,18 @@ class FilterGradient : TiledPass {
       const std::vector<int64_t> depth_offsets = steps(kTiles, inputs[0].row_stride);
       const Interval mine = share_of(part, parts, tiling_.count());
       for (int64_t first = mine.begin; first < mine.end; first += kTiles) {
-        const Interval tiles = {first, std::min(first + kTiles, mine.end)};
-        transform_tiles<kWinogradIn>(input_, tiles, {0, in_}, inputs[0]);
-        const Interval next = {tiles.end, std::min(tiles.end + kTiles, mine.end)};
-        Prefetcher later[] = {tiling_.prefetch<kWinogradIn>(input_, next, panels),
-                              tiling_.prefetch<kWinogradOut>(dy_, next, panels)};
+        const TileBlock tiles(tiling_, {first, std::min(first + kTiles, mine.end)});
+        const Interval all = {0, tiles.size()};
+        transform_tiles<kWinogradIn>(input_, tiles, all, {0, in_}, inputs[0]);
+        const Interval next = {first + tiles.size(), std::min(first + 2 * kTiles, mine.end)};
+        Prefetcher later[] = {tiling_.prefetch<kWinogradIn>(input_, next, panels * kWinogradPoints),
+                              tiling_.prefetch<kWinogradOut>(dy_, next, panels * kWinogradPoints)};
         for (int64_t panel = 0; panel < panels; ++panel) {
           const Interval outs = block_at(panel, width, out_);
           const Points c = sums[part * panels + panel];
-          transform_tiles<kWinogradOut>(dy_, tiles, outs, gradients[0]);
-          multiply_points({.rows = in_,
-                           .cols = outs.size(),
-                           .depth = tiles.size(),
-                           .a = {nullptr, 1},
-                           .depth_offsets = depth_offsets.data(),
-                           .accumulate = first > mine.begin},
-                          inputs[0], gradients[0], c, c, later);
+          transform_tiles<kWinogradOut>(dy_, tiles, all, outs, gradients[0]);
+          multiply_points(tiles, {0, in_}, outs.size(), inputs[0], depth_offsets.data(),
+                          gradients[0], c, first > mine.begin, c, later);
         }
       }
     });
@@ -480,22 +466,18 @@ class FilterGradient : TiledPass {
     const PointsArray inputs(chunk, rows, blocks);
     const std::vector<int64_t> depth_offsets = steps(chunk, rows);
     for (int64_t first = 0; first < tiling_.count(); first += chunk) {
-      const Interval tiles = {first, std::min(first + chunk, tiling_.count())};
+      const TileBlock tiles(tiling_, {first, std::min(first + chunk, tiling_.count())});
       share_input(tiles, rows, inputs);
-      parallel_for(ceil_div(out_, width), 1, [&](int64_t begin, int64_t end) {
+      balanced_for(ceil_div(out_, width), 1, [&](int64_t begin, int64_t end) {
         const PointsArray gradients(chunk, width), sums(rows, width);
         for (int64_t panel = begin; panel < end; ++panel) {
           const Interval outs = block_at(panel, width, out_);
-          transform_tiles<kWinogradOut>(dy_, tiles, outs, gradients[0]);
+          transform_tiles<kWinogradOut>(dy_, tiles, {0, tiles.size()}, outs, gradients[0]);
           for (int64_t i = 0; i < blocks; ++i) {
             const Interval ins = block_at(i, rows, in_);
             Prefetcher later[] = {prefetch_taps(dw_, outs, ins, in_)};
-            multiply_points({.rows = ins.size(),
-                             .cols = outs.size(),
-                             .depth = tiles.size(),
-                             .a = {nullptr, 1},
-                             .depth_offsets = depth_offsets.data()},
-                            inputs[i], gradients[0], sums[0], inputs[i], later);
+            multiply_points(tiles, ins, outs.size(), inputs[i], depth_offsets.data(), gradients[0],
+                            sums[0], false, inputs[i], later);
             write_filters(sums[0], 0, ins, outs, first > 0);
           }
         }
@@ -513,24 +495,35 @@ Images<const float> padded_input(const ConvShape& s, const float* x) {
 
 void forward(const ConvShape& s, const float* x, const Filters<float>& filters, float* y,
              const Epilogue& epilogue) {
-  const Images<float> output = {y, s.axes[0].out, s.axes[2].out, s.out_channels};
-  Correlation(s.batch, padded_input(s, x), output, filters, false, epilogue).run();
+  winograd_forward(s, PointNeeds(s.in_channels), x, filters, y, epilogue);
 }
 
 void backward_data(const ConvShape& s, const float* dy, const float* w, float* dx,
                    const Epilogue& epilogue) {
   const auto& [rows, unused, cols] = s.axes;
   Correlation(s.batch, {dy, rows.out, cols.out, s.out_channels, rows.pad - 2, cols.pad - 2},
-              {dx, rows.in, cols.in, s.in_channels}, {w}, true, epilogue)
+              PointNeeds(s.out_channels), {dx, rows.in, cols.in, s.in_channels}, {w}, true,
+              epilogue)
       .run();
 }
 
 void backward_weights(const ConvShape& s, const float* x, const float* dy, float* dw) {
-  const Images<const float> gradient = {dy, s.axes[0].out, s.axes[2].out, s.out_channels};
-  FilterGradient(s.batch, padded_input(s, x), gradient, dw).run();
+  winograd_backward_weights(s, PointNeeds(s.in_channels), x, dy, dw);
 }
 
 }  // namespace
+
+void winograd_forward(const ConvShape& s, const PointNeeds& channels, const float* x,
+                      const Filters<float>& filters, float* y, const Epilogue& epilogue) {
+  const Images<float> output = {y, s.axes[0].out, s.axes[2].out, s.out_channels};
+  Correlation(s.batch, padded_input(s, x), channels, output, filters, false, epilogue).run();
+}
+
+void winograd_backward_weights(const ConvShape& s, const PointNeeds& channels, const float* x,
+                               const float* dy, float* dw) {
+  const Images<const float> gradient = {dy, s.axes[0].out, s.axes[2].out, s.out_channels};
+  FilterGradient(s.batch, padded_input(s, x), channels, gradient, dw).run();
+}
 
 ConvPasses<float> winograd_passes() { return {forward, backward_data, backward_weights}; }
 
@@ -548,10 +541,11 @@ double winograd_relative_cost(const ConvShape& s, Packings packings) {
   // Measured times of one channel's transform, and of packing one filter, in multiply-adds.
   constexpr double kTileCost = 400, kFilterCost = 400, kPackCost = 150;
   constexpr double kFetchCost = 8;  // of reading one number that was packed beforehand
-  const double tiles = Tiling(s.batch, s.axes[0].out, s.axes[2].out).count();
+  const WinogradTiling tiling(s.batch, s.axes[0].out, s.axes[2].out);
+  const double tiles = tiling.count(), points = tiling.point_count();
   const int64_t out = round_up(s.out_channels, micro_kernels<float>().lanes);
   const double filters = s.in_channels * out, direct = kTaps * s.batch * s.out_pixels() * filters;
-  return (kWinogradPoints * tiles * filters + kTileCost * tiles * (s.in_channels + out) +
+  return (points * filters + kTileCost * tiles * (s.in_channels + out) +
           (packings.winograd ? kFetchCost * kWinogradPoints : kFilterCost) * filters) /
          (direct + (packings.panels ? kFetchCost * kTaps : kPackCost) * filters);
 }

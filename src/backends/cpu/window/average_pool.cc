@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "backends/cpu/channel_layout.h"
+#include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/window/loops.h"
 #include "backends/cpu/window/maps.h"
 
 namespace sculler::cpu {
@@ -53,7 +55,45 @@ SeparableMap adaptive_map(const Tensor& x, const Tensor& y) {
 
 namespace {
 
+// Threads share the pixels as the ops before did, and so find them in their own caches.
+void average_pixels(const float* x, int64_t images, int64_t pixels, int64_t channels, float* y) {
+  constexpr int64_t kBlock = 128;  // pixels that are summed in float32
+  const int64_t parts =
+      std::clamp<int64_t>(pixels * channels / (kGrain / 4), 1, ceil_div(num_threads(), images));
+  const int64_t stride = round_up(channels, 2 * kCacheLineBytes / sizeof(double));
+  const Scratch<double> totals(images * parts * stride);
+  const int64_t grain = parts > 1 ? 1 : grain_for(pixels * channels);
+  parallel_for(images * parts, grain, [&](int64_t begin, int64_t end) {
+    const Scratch<float> sums(channels);
+    WeightedRow<float> rows[kBlock];
+    for (int64_t task = begin; task < end; ++task) {
+      double* total = &totals[task * stride];
+      std::fill_n(total, channels, 0.0);
+      const Interval mine = share_of(task % parts, parts, pixels);
+      for (int64_t first = mine.begin; first < mine.end; first += kBlock) {
+        const int64_t count = std::min(kBlock, mine.end - first);
+        for (int64_t i = 0; i < count; ++i)
+          rows[i] = {x + (task / parts * pixels + first + i) * channels, 1.0f / pixels};
+        window_loops<float>().blend_rows(rows, count, channels, sums.data());
+        for (int64_t c = 0; c < channels; ++c) total[c] += sums[c];
+      }
+    }
+  });
+  for (int64_t image = 0; image < images; ++image, y += channels) {
+    double* total = &totals[image * parts * stride];
+    for (int64_t part = 1; part < parts; ++part) {
+      for (int64_t c = 0; c < channels; ++c) total[c] += total[part * stride + c];
+    }
+    std::copy_n(total, channels, y);
+  }
+}
+
 void adaptive_average(TensorList& out, const Tensor& x) {
+  if (volume(extent_of(out[0])) == 1 && x.dtype() == DType::kFloat32 && x.numel() > 0 &&
+      x.size(1) >= 2 * window_loops<float>().lanes && is_channels_last(x)) {
+    return average_pixels(in_channels_last(x).data<float>(), x.size(0), volume(extent_of(x)),
+                          x.size(1), out[0].data<float>());
+  }
   Tensor input = x;
   // The mean of a whole plane in C order is that of one long row, which fills vectors.
   if (volume(extent_of(out[0])) == 1 && !is_channels_last(x) && x.is_contiguous()) {
