@@ -118,6 +118,7 @@ TYPED_TEST(ConvolutionTest, ImplicitGemm) {
                        conv2d(3, 3, 70, axis(33, 8, 8), axis(35, 8, 8), 1, true),
                        conv2d(3, 96, 131, axis(9, 3, 2, 1, 1), axis(8, 3, 2, 1, 1)),
                        conv2d(2, 32, 33, axis(45, 1, 2), axis(61, 1, 2)),
+                       conv2d(2, 128, 33, axis(10, 3, 2), axis(8, 3, 2)),  // copied, though unpadded
                        conv2d(2, 6, 9, axis(11, 3, 2, 0, 3, 2), axis(13, 2, 3, 4, 1, 3), 3),
                        conv2d(2, 40, 140, same(7, 3), same(6, 3), 2),
                        conv2d(2, 5, 10, axis(3, 2, 1, 5, 6), axis(2, 3, 1, 4, 4), 5, true),

@@ -74,6 +74,14 @@ Interval outputs_reading(const ConvAxis& axis, int64_t tap, Interval inputs) {
   return {first_reaching(inputs.begin), first_reaching(inputs.end)};
 }
 
+// Whether a tile would read more lines of a few cache sets than those hold. A skewed copy then pays
+// even without padding.
+bool crowds_cache_sets(const ConvShape& s, int64_t item_bytes) {
+  constexpr int64_t kCrowdedPitch = 8 * kCacheLineBytes, kFewTaps = 4, kLeastOutputs = 32;
+  return s.in_channels * item_bytes % kCrowdedPitch == 0 && s.taps() > kFewTaps &&
+         s.group_in() > 1 && s.group_out() >= kLeastOutputs;
+}
+
 }  // namespace
 
 int64_t useful_threads(const ConvShape& shape) {
@@ -83,7 +91,8 @@ int64_t useful_threads(const ConvShape& shape) {
 template <class T>
 PatchReader<T>::PatchReader(const ConvShape& s)
     : shape_(s),
-      pads_(std::ranges::any_of(s.axes, &ConvAxis::reads_padding)),
+      pads_(std::ranges::any_of(s.axes, &ConvAxis::reads_padding) ||
+            crowds_cache_sets(s, sizeof(T))),
       source_(dense_strides(along_axes(s, &ConvAxis::in), s.in_channels, s.planar_input)),
       strides_(source_) {
   const auto& [outer, middle, inner] = s.axes;
