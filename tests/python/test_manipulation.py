@@ -112,6 +112,23 @@ def test_padding_may_shift_the_input_out_of_sight(pad):
     assert pad(x, [4], [-5], "constant", 9).tolist() == [9, 9]
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 3, 1, 2]])
+@pytest.mark.parametrize("axis", [0, 1, -2, -1])
+@pytest.mark.parametrize("width", [2, 40])
+def test_concat_of_slices(order, axis, width):
+    x = numbered(3, 4, 5, width).transpose(order)
+
+    def along(place, part):
+        return x[(slice(None),) * (place % 4) + (part,)]
+
+    cuts = [slice(1, None), slice(1), slice(0), slice(None, None, 2), slice(None, None, -1)]
+    lists = [[along(axis, cut) for cut in cuts[:3]], [along(axis, cut) for cut in cuts]]
+    lists += [[along(other, cut)] * 2 for other in range(4) for cut in cuts]
+    for parts in lists:
+        expected = np.concatenate([part.numpy() for part in parts], axis)
+        np.testing.assert_array_equal(sculler.concat(parts, axis).numpy(), expected)
+
+
 def test_channels_last_is_kept():
     x = numbered(2, 4, 5, 3).transpose([0, 3, 1, 2])
     x.stop_gradient = False

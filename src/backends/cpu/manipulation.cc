@@ -2,6 +2,7 @@
 // channels-last layout.
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/indexing/offsets.h"
@@ -16,11 +17,11 @@ Ints strides_like(const Tensor& x, const Dims& shape) {
   return has_channels_innermost(x) ? channels_last_strides(shape) : contiguous_strides(shape);
 }
 
-// An input that is dense in the result's order. Each row of the result holds `width` elements of
-// it.
+// Each row of the result holds `width` adjacent elements of an input, whose rows are `step` apart.
 struct Part {
   const std::byte* data;
   int64_t width;
+  int64_t step;
 };
 
 template <class T>
@@ -31,10 +32,10 @@ void interleave(const std::vector<Part>& parts, int64_t row_width, int64_t total
       for (int64_t first = begin; first < end; first += block) {
         const int64_t last = std::min(first + block, end);
         T* to = out;
-        for (const auto [data, width] : parts) {
+        for (const auto [data, width, step] : parts) {
           const T* from = reinterpret_cast<const T*>(data);
           for (const T* stop = from + width; from < stop; ++from, ++to) {
-            for (int64_t row = first; row < last; ++row) to[row * row_width] = from[row * width];
+            for (int64_t row = first; row < last; ++row) to[row * row_width] = from[row * step];
           }
         }
       }
@@ -43,11 +44,11 @@ void interleave(const std::vector<Part>& parts, int64_t row_width, int64_t total
   }
   parallel_for(total, 4 * kGrain, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin / row_width, at = row * row_width; at < end; ++row) {
-      for (const auto [data, width] : parts) {
+      for (const auto [data, width, step] : parts) {
         const int64_t first = std::max(at, begin);
         const int64_t last = std::min(at + width, end);
         if (first < last) {
-          std::memcpy(out + first, reinterpret_cast<const T*>(data) + row * width + (first - at),
+          std::memcpy(out + first, reinterpret_cast<const T*>(data) + row * step + (first - at),
                       (last - first) * sizeof(T));
         }
         at += width;
@@ -62,20 +63,32 @@ void join(const Tensor& out, const std::vector<Part>& parts, int64_t axis) {
   });
 }
 
+// Nothing if the input's elements lie in another order than the result's.
+std::optional<Part> as_part(const Tensor& input, const Tensor& out, int64_t joined) {
+  const int64_t unit = out.stride(joined), row_width = unit * out.size(joined);
+  std::optional<int64_t> step;
+  for (int axis = 0; axis < input.rank() && input.numel() > 0; ++axis) {
+    if (input.size(axis) == 1) continue;
+    if (axis == joined || out.stride(axis) < unit) {
+      if (input.stride(axis) != out.stride(axis)) return std::nullopt;
+      continue;
+    }
+    const int64_t rows = out.stride(axis) / row_width;
+    if (!step) step = input.stride(axis) / rows;
+    if (input.stride(axis) != *step * rows) return std::nullopt;
+  }
+  return Part{input.bytes(), input.size(joined) * unit, step.value_or(0)};
+}
+
 void concat(TensorList& results, const TensorList& x, int64_t axis) {
   const Tensor& out = results[0];
-  const bool is_c_order = out.strides() == contiguous_strides(out.shape());
-  const auto is_in_order = [&](const Tensor& input) {
-    return is_c_order ? input.is_contiguous()
-                      : input.has_strides(channels_last_strides(input.shape()));
-  };
-  if (std::ranges::all_of(x, is_in_order)) {
-    std::vector<Part> parts;
-    parts.reserve(x.size());
-    for (const Tensor& input : x)
-      parts.push_back({input.bytes(), input.size(axis) * out.stride(axis)});
-    return join(out, parts, axis);
+  std::vector<Part> parts;
+  parts.reserve(x.size());
+  for (const Tensor& input : x) {
+    if (const auto part = as_part(input, out, axis < 0 ? axis + out.rank() : axis))
+      parts.push_back(*part);
   }
+  if (std::ssize(parts) == x.size()) return join(out, parts, axis);
   int64_t start = 0;
   for (const Tensor& input : x) {
     if (input.numel() == 0) continue;
@@ -87,7 +100,8 @@ void concat(TensorList& results, const TensorList& x, int64_t axis) {
 void stack(TensorList& results, const TensorList& x, int64_t axis) {
   std::vector<Part> parts;
   parts.reserve(x.size());
-  for (const Tensor& input : x) parts.push_back({input.bytes(), results[0].stride(axis)});
+  const int64_t width = results[0].stride(axis);
+  for (const Tensor& input : x) parts.push_back({input.bytes(), width, width});
   join(results[0], parts, axis);
 }
 

@@ -89,7 +89,13 @@ void each_column(const void* matrix, int64_t row_stride, int64_t rows, int64_t c
   if (col == cols) return;
   const size_t rest = cols - col;
   V total = accumulate ? hn::LoadN(kTag, totals + col, rest) : Op::identity();
-  for (int64_t row = 0; row < rows; ++row) {
+  // A partial load is slow, so a row takes a whole vector wherever that ends within the matrix.
+  const int64_t end = (rows - 1) * row_stride + cols;
+  int64_t row = 0;
+  for (; row_stride > 0 && row * row_stride + col + kWidth <= end; ++row) {
+    total = Op::combine(total, hn::LoadU(kTag, values + row * row_stride + col));
+  }
+  for (; row < rows; ++row) {
     total = Op::combine(total, hn::LoadN(kTag, values + row * row_stride + col, rest));
   }
   hn::StoreN(total, kTag, totals + col, rest);
