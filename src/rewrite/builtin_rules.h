@@ -15,6 +15,8 @@ const RuleSet& folding_rules();
 const RuleSet& epilogue_rules();
 // For model files, whose weights never change and get no gradients.
 const RuleSet& inference_rules();
+// More of them, for when composites are decomposed and quantized layers have their integer ops.
+const RuleSet& lowered_inference_rules();
 // Those of them that move shifts and scales into weights. The others add nodes to save time.
 const RuleSet& absorption_rules();
 

@@ -76,6 +76,17 @@ rule reshape_before_linear
   where bias == none or rank(bias) == 1
   emit y = linear(reshape(x, shape(y)[:-1] + shape(x)[1:]), weight, bias)
 
+# Paddle writes a convolution of sequences as one of images of one line. Without the reshapes, what
+# follows can be folded or be an epilogue, and threads can share a sample.
+rule conv_of_one_line
+  match image = unsqueeze(x, _) | reshape(x, _)
+  match sums = conv(image, weight, bias?, stride, padding, dilation, groups)
+  match y = squeeze(sums, _) | reshape(sums, _)
+  where rank(x) == 3 and shape(image) == shape(x)[:2] + [1] + shape(x)[2:] and padding[:2] == [0, 0]
+  where shape(y) == shape(sums)[[0, 1, 3]]
+  emit y = conv(x, reshape(weight, shape(weight)[[0, 1, 3]]), bias, stride[1:], padding[2:],
+                dilation[1:], groups)
+
 # ShuffleNet's shuffle of two halves would otherwise leave channels-last, at three copies a unit.
 rule channel_shuffle
   match joined = concat([a, b], 1)
@@ -93,6 +104,65 @@ rule part_of_channel_shuffle
                                narrow(b, 1, start // 2, length // 2))
 )";
 
+constexpr std::string_view kLowered = R"(
+# In a detector's neck. Resampling commutes with a pointwise convolution, which has fewer pixels first.
+define pointwise(t, first, shift) = conv(t, narrow(weight, 1, first, shape(t)[1]), shift, [1, 1],
+                                         [0, 0, 0, 0], [1, 1], 1)
+rule pointwise_conv_before_upsampling
+  match large = resample(small, size, scale, mode, corners, alignment, antialias)
+  match joined = concat([large, after], 1) | concat([before, large], 1)
+  match y = conv(joined, weight, bias?, [1, 1], [0, 0, 0, 0], dilation, 1)
+  where shape(weight)[2:] == [1, 1] and is_weight(weight) and dtype(y) == float32
+  where shape(large)[2] >= 2 * shape(small)[2] and shape(large)[3] >= 2 * shape(small)[3]
+  where shape(after if before == none else before)[[0, 2, 3]] == shape(large)[[0, 2, 3]]
+  emit coarse = resample(pointwise(small, 0 if before == none else shape(before)[1], none), size,
+                         scale, mode, corners, alignment, antialias)
+  emit y = coarse + (pointwise(after, shape(small)[1], bias) if before == none
+                     else pointwise(before, 0, bias))
+
+# The residual is transposed instead, which moves nothing, and the sum becomes an epilogue.
+define is_residual(t) = same_type(t, y) and uses(t) > 1
+define with_residual(t) = transpose(t + transpose(residual, inverse(perm)), perm)
+
+rule residual_of_transposed_linear
+  match sums = linear(x, weight, bias?)
+  match y = transpose(sums * scale | sums, perm) + residual
+  where is_residual(residual)
+  emit product = linear(x, weight, bias)
+  emit y = with_residual(product if scale == none else product * scale)
+
+rule residual_of_transposed_conv
+  match y = transpose(conv(x, weight, bias?, stride, padding, dilation, groups), perm) + residual
+  where is_residual(residual)
+  emit y = with_residual(conv(x, weight, bias, stride, padding, dilation, groups))
+
+# Grouped queries. The op shares a head among its queries itself, so no copies of it are needed.
+define repeats_along(axis, once, spread, all) = rank(all) == 4 and rank(once) > 4
+  and rank(once) == rank(spread)
+  and shape(once)[:axis + 1] == shape(spread)[:axis + 1] and shape(once)[:axis] == shape(all)[:axis]
+  and shape(once)[axis - 3:] == shape(spread)[axis - 3:]
+  and shape(once)[axis - 3:] == shape(all)[axis - 3:]
+  and prod(shape(once)[axis + 1:axis - 3]) == 1
+define heads(axis, once) = reshape(once, shape(once)[:axis + 1] + shape(once)[axis - 3:])
+define heads_third(once) = heads(2, once) if perm == none else transpose(heads(1, once), perm)
+
+rule shared_heads
+  match k_spread = broadcast(k, _)
+  match v_spread = broadcast(v, _)
+  match keys = reshape(k_spread, _)
+  match values = reshape(v_spread, _)
+  match out, largest, total = attention(q, transpose(keys, perm) | keys,
+                                        transpose(values, v_perm) | values, mask?, none, 0.0,
+                                        is_causal, scale)
+  share _
+  where (perm == none and v_perm == none) or (perm == [0, 2, 1, 3] and v_perm == perm)
+  let axis = 2 if perm == none else 1
+  where repeats_along(axis, k, k_spread, keys) and repeats_along(axis, v, v_spread, values)
+  where shape(k)[axis] == shape(v)[axis]
+  emit out, largest, total = attention(q, heads_third(k), heads_third(v), mask, none, 0.0, is_causal,
+                                       scale)
+)";
+
 }  // namespace
 
 const RuleSet& absorption_rules() {
@@ -102,6 +172,11 @@ const RuleSet& absorption_rules() {
 
 const RuleSet& inference_rules() {
   static const auto* const rules = new RuleSet(std::string(kAbsorption).append(kForSpeed));
+  return *rules;
+}
+
+const RuleSet& lowered_inference_rules() {
+  static const auto* const rules = new RuleSet(kLowered);
   return *rules;
 }
 

@@ -49,7 +49,7 @@ constexpr std::array kStages = {
 
 // Layouts and decompositions bring more of the rules' patterns together.
 void fold_weights(ir::Block& block, const Setting& setting) {
-  apply_rules(block, std::array{inference_rules()}, setting.observer);
+  apply_rules(block, std::array{inference_rules(), lowered_inference_rules()}, setting.observer);
   fold_constants(block, INT64_MAX);
   hoist_loop_invariants(block);
   clean_up(block);

@@ -217,3 +217,90 @@ def test_a_product_of_flattened_rows_needs_no_reshape(rewritten):
 def test_a_reshape_that_cuts_rows_stays_after_the_product(rewritten):
     model = rewritten(lambda x: F.linear(x.reshape([-1, 4]), WIDENING, BIAS).reshape([-1, 2, 3]))
     assert op_counts(model.after)["reshape"] == 2
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"stride": [1, 2], "padding": [0, 3], "dilation": [1, 2], "groups": 2}]
+)
+def test_a_convolution_of_one_line_absorbs_its_norm(save, settings):  # noqa: F811
+    kernel = weight(6, 4 // settings.get("groups", 1), 1, 3)
+
+    def function(x):
+        return norm(F.conv2d(x.unsqueeze(2), kernel, BIAS, **settings).squeeze(2))
+
+    model = save(function, [None, 4, None])
+    model.check(normal(2, 4, 9))
+    assert not arithmetic(model.after) and "reshape" not in op_counts(model.after)
+
+
+def test_a_line_that_is_padded_above_stays_an_image(save):  # noqa: F811
+    model = save(lambda x: conv(x.unsqueeze(2)).squeeze(2), [None, 4, None])
+    model.check(normal(2, 4, 9))
+    assert op_counts(model.after)["reshape"] == 2
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("size", "padding", "convs"), [(1, 0, 2), (1, 1, 1), (3, 0, 1)])
+def test_pointwise_conv_before_upsampling(save, mode, order, size, padding, convs):  # noqa: F811
+    kernel = weight(6, 7, size, size)
+
+    def function(small, other):
+        parts = [F.interpolate(small, scale_factor=2, mode=mode), other][::order]
+        return F.conv2d(sculler.concat(parts, 1), kernel, BIAS, padding=padding)
+
+    model = save(function, [2, 4, 3, 5], [2, 3, 6, 10])
+    model.check(normal(2, 4, 3, 5), normal(2, 3, 6, 10))
+    assert op_counts(model.after)["conv"] == convs
+
+
+SQUARE, POINTWISE = weight(6, 6), weight(4, 4, 1, 1)
+
+
+def channels_last_block(scale):
+    def function(x):
+        x = conv(x)
+        y = F.linear(x.transpose([0, 2, 3, 1]), SQUARE, BIAS)
+        return x + (y if scale is None else scale * y).transpose([0, 3, 1, 2])
+
+    return function
+
+
+def channels_first_block(x):
+    x = F.layer_norm(x.transpose([0, 2, 3, 1]), [4])
+    return x + F.conv2d(x.transpose([0, 3, 1, 2]), POINTWISE).transpose([0, 2, 3, 1])
+
+
+@pytest.mark.parametrize(
+    "function", [channels_last_block(None), channels_last_block(GAMMA), channels_first_block]
+)
+def test_a_residual_is_added_before_a_transpose(rewritten, function):
+    steps = map(op_counts, rewritten(function).after.splitlines())
+    assert [step for step in steps if step][-2:] == [{"add": 1}, {"transpose": 1}]
+
+
+def by_head(x, axis):
+    return x.repeat_interleave(3, axis)
+
+
+def as_a_whole(x, axis):
+    return x.tile([3 if each == axis else 1 for each in range(4)])
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+@pytest.mark.parametrize(
+    ("of_keys", "of_values", "copies"),
+    [(by_head, by_head, 0), (as_a_whole, as_a_whole, 2), (by_head, as_a_whole, 2)],
+)
+def test_shared_heads_are_not_repeated(save, axis, of_keys, of_values, copies):  # noqa: F811
+    def function(q, k, v):
+        q, k, v = (t.transpose([0, 2, 1, 3]) if axis == 1 else t for t in (q, k, v))
+        parts = q, of_keys(k, axis), of_values(v, axis)
+        q, k, v = (t.transpose([0, 2, 1, 3]) if axis == 2 else t for t in parts)
+        return F.softmax(sculler.matmul(q, k, transpose_y=True)) @ v
+
+    shapes = [2, 5, 6, 8], [2, 7, 2, 8], [2, 7, 2, 4]
+    model = save(function, *shapes)
+    model.check(*(normal(*shape) for shape in shapes))
+    assert op_counts(model.after)["attention"] == 1
+    assert op_counts(model.after)["broadcast"] == copies
