@@ -81,6 +81,8 @@ F IfThenZeroElse(Expression mask, F a) { return IfThenElse(mask, Zero({}), a); }
 }  // namespace hn
 
 bool HasScaleInstruction(hn::Floats d) { return d.has_scale; }
+hn::F AtMost(hn::Floats d, hn::F x, float bound) { return {apply(kSmaller, hn::Set(d, bound), x)}; }
+hn::F AtLeast(hn::Floats d, hn::F x, float bound) { return hn::Max(hn::Set(d, bound), x); }
 
 #include "backends/cpu/math_formulas-inl.h"
 
@@ -115,6 +117,8 @@ Expression expand(const Instruction& instruction, hn::Floats d) {
       return Tanh(d, x);
     case kErf:
       return Erf(d, x);
+    case kSigmoidDivisor:
+      return SigmoidDivisor(d, x);
     case kNormalCdf:
       return NormalCdf(d, x);
     case kNormalPdf:

@@ -14,8 +14,18 @@ namespace {
 using enum Opcode;
 using Operands = std::span<const Expression>;
 
-// The CPU kernels' GELU has a cheaper distribution than its decomposition, and so does this one.
+Expression beside(Expression x, double number) {
+  return x.builder->constant(static_cast<float>(number));
+}
+Expression operator+(double a, Expression b) { return beside(b, a) + b; }
+Expression operator-(double a, Expression b) { return beside(b, a) - b; }
+Expression operator/(double a, Expression b) { return beside(b, a) / b; }
+Expression operator*(Expression a, double b) { return a * beside(a, b); }
+Expression operator*(double a, Expression b) { return b * a; }
+
+// The CPU kernels have cheaper forms of these than the decompositions, and so does generated code.
 namespace formula {
+Expression sigmoid_divisor(Expression x) { return apply(kSigmoidDivisor, x); }
 Expression normal_cdf(Expression x) { return apply(kNormalCdf, x); }
 Expression normal_pdf(Expression x) { return apply(kNormalPdf, x); }
 }  // namespace formula
@@ -126,6 +136,11 @@ Primitive find_primitive(const Op& op) {
       {"erf", arithmetic<kErf>},
       {"gelu", [](Operands x) { return formula::gelu(x[0]); }},
       {"gelu_backward", [](Operands x) { return formula::gelu_backward(x[0], x[1]); }},
+      {"gelu_tanh", [](Operands x) { return formula::gelu_tanh(x[0]); }},
+      {"gelu_tanh_backward", [](Operands x) { return formula::gelu_tanh_backward(x[0], x[1]); }},
+      {"sigmoid", [](Operands x) { return formula::sigmoid(x[0]); }},
+      {"silu", [](Operands x) { return formula::silu(x[0]); }},
+      {"silu_backward", [](Operands x) { return formula::silu_backward(x[0], x[1]); }},
       {"equal", equal},
       {"not_equal", not_equal},
       {"less_than", arithmetic<kLess>},

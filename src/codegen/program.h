@@ -42,6 +42,7 @@ enum class Opcode : uint8_t {
   kLog1p,
   kTanh,
   kErf,
+  kSigmoidDivisor,
   kNormalCdf,
   kNormalPdf,
 

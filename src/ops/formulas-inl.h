@@ -85,9 +85,15 @@ V selu(const V& x, const V& scale, const V& alpha) {
   return scale * formula::elu(x, alpha);
 }
 
+// An includer may overload this with a cheaper approximation.
+template <class V>
+V sigmoid_divisor(const V& x) {
+  return 1.0 + exp(-x);
+}
+
 template <class V>
 V sigmoid(const V& x) {
-  return 1.0 / (1.0 + exp(-x));
+  return 1.0 / sigmoid_divisor(x);
 }
 
 template <class V>
@@ -108,7 +114,7 @@ V hardsigmoid(const V& x, const V& slope, const V& offset) {
 
 template <class V>
 V silu(const V& x) {
-  return x / (1.0 + exp(-x));
+  return x / sigmoid_divisor(x);
 }
 
 template <class V>

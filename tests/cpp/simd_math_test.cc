@@ -126,6 +126,18 @@ TEST(SimdMath, DivisionRoundsDown) {
                   [](double a, double b) { return scalar::floor_divide(a, b); });
 }
 
+TEST(SimdMath, Sigmoid) {
+  constexpr float kVanishing = -88.3F;  // below this the result is subnormal, or 0 in its place
+  std::vector<float> x = spread_of_floats();
+  const auto low = std::ranges::partition(x, [](float value) { return !(value < kVanishing); });
+  const std::vector<float> rest(low.begin(), low.end());
+  x.erase(low.begin(), low.end());
+  expect_accurate("sigmoid", 4, x, x, [](double at, double) { return 1 / (1 + std::exp(-at)); });
+  on_every_instruction_set([&] {
+    for (const float y : run("sigmoid", rest, rest)) ASSERT_TRUE(y >= 0 && y < 5e-39F) << y;
+  });
+}
+
 // Absolute errors matter here: the results are added to values near 1.
 TEST(SimdMath, Gelu) {
   std::vector<float> x = spread_of_floats();

@@ -1,8 +1,9 @@
 // float32 functions of vectors, within 2 ulp or so for every input: NaN, infinities and subnormals
 // too. A lane's result never depends on the other lanes.
 //
-// There is no include guard: include this inside a namespace that declares HasScaleInstruction and
-// `hn`, which is Highway for the kernels and a recorder of instructions for the code generator.
+// There is no include guard: include this inside a namespace that declares HasScaleInstruction,
+// AtMost, AtLeast and `hn`, which is Highway for the kernels and a recorder of instructions for the
+// code generator.
 
 namespace math_detail {
 
@@ -16,12 +17,6 @@ HWY_INLINE V Polynomial(D d, V x, float highest, Floats... rest) {
   V sum = hn::Set(d, highest);
   ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
   return sum;
-}
-
-// Unlike Min, this keeps NaN on every instruction set.
-template <class D, class V>
-HWY_INLINE V AtMost(D d, V x, float bound) {
-  return hn::IfThenElse(hn::Gt(x, hn::Set(d, bound)), hn::Set(d, bound), x);
 }
 
 // Adding this rounds to an integer, which then lies in the sum's low bits.
@@ -92,7 +87,7 @@ HWY_INLINE V Expm1(D d, V x) {
   using namespace math_detail;
   const hn::RebindToSigned<D> di;
   V rounded;
-  const V bounded = AtMost(d, hn::Neg(AtMost(d, hn::Neg(x), 30.0F)), 89.0F);
+  const V bounded = AtMost(d, AtLeast(d, x, -30.0F), 89.0F);
   const V fraction = ReducedExpm1(d, bounded, rounded);
   // Half of the result comes first, since 2^n itself may overflow.
   const V scale = PowerOfTwo(d, hn::Sub(hn::BitCast(di, rounded), hn::Set(di, 1)));
@@ -162,6 +157,22 @@ HWY_INLINE V Erf(D d, V x) {
                  -0.0415006897F, -0.843118336F, -2.63896682F, -1.84960552F);
   const V far = hn::Sub(one, ModerateExp(d, log_erfc));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, one), near, far), x);
+}
+
+// 1 + exp(-x), in half the instructions that Exp takes: the sum hides whatever would underflow. It
+// is infinite from -88.38 down, where a sigmoid is subnormal.
+template <class D, class V>
+HWY_INLINE V SigmoidDivisor(D d, V x) {
+  using namespace math_detail;
+  const V bounded = AtMost(d, AtLeast(d, x, -89.0F), 30.0F);
+  const V biased_rounder = hn::Set(d, kRounder + 127);
+  const V rounded = hn::NegMulAdd(bounded, hn::Set(d, 1.44269504F), biased_rounder);
+  const V n = hn::Sub(rounded, biased_rounder);
+  const V r = hn::MulAdd(n, hn::Set(d, kLn2Low), hn::MulAdd(n, hn::Set(d, kLn2High), bounded));
+  const V scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), rounded)));
+  const V mantissa = Polynomial(d, r, -0.00829028338F, 0.0418980978F, -0.166676372F, 0.499991477F,
+                                -0.999999702F, 1.0F);
+  return hn::MulAdd(mantissa, scale, hn::Set(d, 1.0F));
 }
 
 // The standard normal distribution, for GELU, at half the cost of Erf and Exp. Errors are about

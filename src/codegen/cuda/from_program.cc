@@ -9,7 +9,7 @@
 namespace sculler::codegen::cuda {
 namespace {
 
-// A float32 term, with just the operations that the normal distribution's formulas use.
+// A float32 term, with just the operations that the formulas of the language's functions use.
 struct Real {
   Formula* formula;
   TermId term;
@@ -23,6 +23,7 @@ Real operator*(Real x, Real y) { return x.applied("multiply", {x.term, y.term});
 Real operator*(Real x, double y) { return x.applied("multiply", {x.term, x.literal(y)}); }
 Real operator*(double x, Real y) { return y * x; }
 Real operator+(double x, Real y) { return y.applied("add", {y.literal(x), y.term}); }
+Real operator-(Real x) { return x.applied("neg", {x.term}); }
 Real erf(Real x) { return x.applied("erf", {x.term}); }
 Real exp(Real x) { return x.applied("exp", {x.term}); }
 
@@ -62,6 +63,8 @@ TermId translate(Formula& into, const Instruction& instruction, const TermIds& a
       return rounded(DType::kFloat16);
     case Opcode::kRoundToBFloat16:
       return rounded(DType::kBFloat16);
+    case Opcode::kSigmoidDivisor:
+      return formula::sigmoid_divisor(Real{&into, arguments[0]}).term;
     case Opcode::kNormalCdf:
       return formula::normal_cdf(Real{&into, arguments[0]}).term;
     case Opcode::kNormalPdf:

@@ -64,6 +64,7 @@ HWY_INLINE Reals evaluate(Reals a, Reals b, Reals c) {
   if constexpr (kOpcode == kLog1p) return log1p(a);
   if constexpr (kOpcode == kTanh) return tanh(a);
   if constexpr (kOpcode == kErf) return erf(a);
+  if constexpr (kOpcode == kSigmoidDivisor) return sigmoid_divisor(a);
   if constexpr (kOpcode == kNormalCdf) return normal_cdf(a);
   if constexpr (kOpcode == kNormalPdf) return normal_pdf(a);
   if constexpr (kOpcode == kSelect) return hn::IfVecThenElse(a.v, b.v, c.v);

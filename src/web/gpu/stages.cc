@@ -35,6 +35,7 @@ std::string_view pattern_of(Opcode opcode) {
       {kLog1p, "log1p_of(A)"},
       {kTanh, "tanh_of(A)"},
       {kErf, "erf_of(A)"},
+      {kSigmoidDivisor, "1.0 + exp_of(-A)"},
       {kNormalCdf, "0.5 + 0.5 * erf_of(A * 0.70710678)"},
       {kNormalPdf, "0.39894228 * exp_of(-0.5 * A * A)"},
       {kSelect, "select(C, B, A)"},

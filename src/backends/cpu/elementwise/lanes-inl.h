@@ -107,6 +107,7 @@ HWY_INLINE Reals log(Reals x) { return HWY_NAMESPACE::Log(Tag(), x.v); }
 HWY_INLINE Reals log1p(Reals x) { return HWY_NAMESPACE::Log1p(Tag(), x.v); }
 HWY_INLINE Reals tanh(Reals x) { return HWY_NAMESPACE::Tanh(Tag(), x.v); }
 HWY_INLINE Reals erf(Reals x) { return HWY_NAMESPACE::Erf(Tag(), x.v); }
+HWY_INLINE Reals sigmoid_divisor(Reals x) { return SigmoidDivisor(Tag(), x.v); }
 HWY_INLINE Reals normal_cdf(Reals x) { return NormalCdf(Tag(), x.v); }
 HWY_INLINE Reals normal_pdf(Reals x) { return NormalPdf(Tag(), x.v); }
 

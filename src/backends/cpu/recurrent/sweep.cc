@@ -29,7 +29,7 @@ constexpr bool kHasTallTiles = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <
 
 HWY_INLINE V logistic(V x) {
   const V one = hn::Set(d, 1.0F);
-  return hn::Div(one, hn::Add(one, HWY_NAMESPACE::Exp(d, hn::Neg(x))));
+  return hn::Div(one, SigmoidDivisor(d, x));
 }
 
 HWY_INLINE V squashed(V x) { return HWY_NAMESPACE::Tanh(d, x); }
