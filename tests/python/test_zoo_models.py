@@ -61,7 +61,7 @@ def test_the_cache_gives_the_logits_of_a_whole_pass(tmp_path, has_gradients):
 
 
 @pytest.mark.filterwarnings("error")
-def test_one_sequence_is_generated_by_one_graph_that_follows_the_weights(tmp_path):
+def test_one_sequence_is_generated_by_a_graph_that_follows_the_weights(tmp_path):
     model = zoo.load(write_model(tmp_path, gpt2))
     model.config["eos_token_id"] = -1
 
@@ -77,7 +77,7 @@ def test_one_sequence_is_generated_by_one_graph_that_follows_the_weights(tmp_pat
     for text in TEXTS:
         assert_as_in_a_batch(model, ids := model.preprocess(text)["input_ids"])
         model.norm.weight.set_value(-model.norm.weight)
-    assert model._compiled_step.get_traced_count() == 1
+    assert model._compiled_step.get_traced_count() == 2  # the second serves every capacity
     assert_as_in_a_batch(copy.deepcopy(model), ids)
     seen = []
     model.norm.register_forward_post_hook(lambda _, __, y: seen.append(y.numpy()))

@@ -95,39 +95,47 @@ class Cache:
 
 
 class _History:
-    """Keys or values, [batch, tokens, heads, width], with room to add more in place."""
+    """Keys or values, [batch, tokens, heads, width], with room to add more in place.
+
+    The room is [batch, heads, tokens, width], so that attention reads each head in one run.
+    """
 
     def __init__(self, first: Tensor) -> None:
-        self.filled = self._room = first
+        self.filled = first
+        self._room: Tensor | None = None
 
     def with_room(self, capacity: int) -> Tensor:
-        batch, length, *others = self.filled.shape
+        batch, length, heads, width = self.filled.shape
         room = sculler.empty(
-            [batch, capacity, *others], self.filled.dtype, device=self.filled.place
+            [batch, heads, capacity, width], self.filled.dtype, device=self.filled.place
         )
-        room[:, :length] = self.filled
+        room[:, :, :length] = ops.swap_axes(self.filled, 1, 2)
         return room
 
     def extend(self, new: Tensor) -> Tensor:
         start = self.filled.shape[1]
         end = start + new.shape[1]
         if sculler.is_grad_enabled() or is_capturing():  # a gradient may need the old tensor
-            self.filled = self._room = sculler.concat([self.filled, new], 1)
+            self.filled, self._room = sculler.concat([self.filled, new], 1), None
             return self.filled
-        if end > self._room.shape[1]:
+        if self._room is None or end > self._room.shape[2]:
             self._room = self.with_room(2 * end)
-        self._room[:, start:end] = new
-        self.filled = self._room[:, :end]
+        self._room[:, :, start:end] = ops.swap_axes(new, 1, 2)
+        self.filled = _first_tokens(self._room, end)
         return self.filled
 
 
 class _FixedHistory(_History):
     def __init__(self, room: Tensor, length: int) -> None:
-        self._room, self._length = room, length
+        self._fixed, self._length = room, length
 
     def extend(self, new: Tensor) -> Tensor:
-        self._room[:, self._length] = new[:, 0]
-        return ops.narrow(self._room, 1, 0, self._length + 1)
+        self._fixed[:, :, self._length] = new[:, 0]
+        return _first_tokens(self._fixed, self._length + 1)
+
+
+def _first_tokens(room: Tensor, count: int) -> Tensor:
+    return ops.narrow(ops.swap_axes(room, 1, 2), 1, 0, count)
 
 
 def take_positions(count: int, cache: Cache | None) -> tuple[Tensor, Tensor]:

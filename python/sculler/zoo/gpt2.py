@@ -100,14 +100,14 @@ class GPT2(Pretrained):
         """The new tokens. The options are `max_new_tokens`, `temperature`, `top_k` and `top_p`."""
         if attention_mask is not None and not attention_mask[:, -1:].astype("bool").all():
             raise ValueError("generate: each prompt needs a token, and its padding on the left")
-        limit = self.config["n_positions"]
+        limit, most_new = self.config["n_positions"], options.get("max_new_tokens")
         compiles = self._gains_by_compiling(input_ids, attention_mask)
         rooms: Rooms = {}
 
         def next_logits(tokens: Tensor, cache: Cache) -> Tensor:
             if compiles and cache.length:
                 if not rooms:
-                    rooms.update(cache.rooms(limit))
+                    rooms.update(cache.rooms(min(limit, cache.length + (most_new or limit))))
                 cache.length += 1
                 return self._compiled_step(tokens, sculler.to_tensor(cache.length - 1), rooms)
             mask = attention_mask
