@@ -225,10 +225,6 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
 template <class T>
 void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p,
                  std::span<const T> upcoming = {}) {
-  if (p.m == 1 && p.packed_b.data && p.a.col_stride == 1) {
-    kernels.multiply_row(p);
-    return p.epilogue({0, 1}, {0, p.n});
-  }
   if (std::min(p.m, p.n) == 1 && p.a.col_stride == 1 && p.b.row_stride == 1) {
     return store_each(p, [&](int64_t i, int64_t j) {
       return kernels.dot(p.a.from(i, 0).data, p.b.from(0, j).data, p.k);

@@ -343,52 +343,6 @@ void multiply_panel(const PanelProduct<T>& p) {
   if (rest > 0) by_height[rest - 1](p, p.rows - rest, p.rows);
 }
 
-// Reads each panel from end to end, with its rows taking turns among several sums.
-template <class T, int kVectors>
-void multiply_row_by_panels(const Gemm<T>& p) {
-  const Tag<T> d;
-  constexpr int kChains = ceil_div(kLeastSums, kVectors);
-  constexpr int64_t kWidth = kVectors * kLanes<T>;
-  const T* const a = p.a.data;
-  for (int64_t col = 0; col < p.n; col += kWidth) {
-    const T* b = p.packed_b.from(0, col).data;
-    Vec<T> sums[kChains][kVectors];
-    SCULLER_UNROLL for (int i = 0; i < kChains * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] = hn::Zero(d);
-    }
-    const auto add_row = [&](int64_t row, Vec<T>(&chain)[kVectors]) HWY_ATTR {
-      const Vec<T> scalar = hn::Set(d, a[row]);
-      SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
-        chain[j] = hn::MulAdd(scalar, hn::LoadU(d, b + row * kWidth + j * kLanes<T>), chain[j]);
-      }
-    };
-    int64_t row = 0;
-    for (; row + kChains <= p.k; row += kChains) {
-      SCULLER_UNROLL for (int i = 0; i < kChains; ++i) add_row(row + i, sums[i]);
-    }
-    for (; row < p.k; ++row) add_row(row, sums[0]);
-    SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
-      Vec<T> sum = sums[0][j];
-      SCULLER_UNROLL for (int i = 1; i < kChains; ++i) sum = hn::Add(sum, sums[i][j]);
-      const int64_t first = col + j * kLanes<T>;
-      if (first >= p.n) continue;
-      const size_t count = std::min(kLanes<T>, p.n - first);
-      const Vec<T> bias = p.bias ? hn::LoadN(d, p.bias + first, count) : hn::Zero(d);
-      sum = hn::MulAdd(sum, hn::Set(d, p.alpha), bias);
-      if (p.accumulate) sum = hn::Add(sum, hn::LoadN(d, p.c + first, count));
-      hn::StoreN(sum, d, p.c + first, count);
-    }
-  }
-}
-
-template <class T, int kVectors = kMaxVectors>
-void multiply_row(const Gemm<T>& p) {
-  if constexpr (kVectors > 1) {
-    if (p.packed_b.width < kVectors * kLanes<T>) return multiply_row<T, kVectors - 1>(p);
-  }
-  multiply_row_by_panels<T, kVectors>(p);
-}
-
 // Transposes a block of at most kLanes by kLanes, and writes `stored` elements of each result row.
 template <class T, bool kWhole>
 HWY_INLINE void transpose_block(const T* from, int64_t from_stride, int64_t rows, int64_t cols,
@@ -569,7 +523,6 @@ constexpr MicroKernels<T> kTable = {kLanes<T>,
                                     kMaxVectors * kLanes<T>,
                                     kUnrolls<T>,
                                     multiply_panel<T>,
-                                    multiply_row<T>,
                                     pack<T>,
                                     transpose<T>,
                                     add<T>,

@@ -67,8 +67,6 @@ struct MicroKernels {
   bool unrolls;          // whether tiles unroll the depth, and fetch at next to no cost
 
   void (*multiply_panel)(const PanelProduct<T>& product);
-  // The whole of a product of one row, whose elements are adjacent, with a packed b.
-  void (*multiply_row)(const Gemm<T>& product);
   // Copies a matrix into panels of `width` columns, laid out [panel][row][width]. Zeros fill the
   // last vector of each row. `width` is a multiple of `lanes`.
   void (*pack)(MatrixView<T> source, int64_t rows, int64_t cols, int64_t width, T* panels);
