@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from contender import environment_for, interpreter_for
-from racing import duration, print_table
+from report import duration, print_table
 
 SIZES = (4, 1 << 12, 1 << 16, 1 << 20, 1 << 24, 1 << 26)  # in bytes
 

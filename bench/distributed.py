@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from contender import KEEP_MEMORY, environment_for, interpreter_for
-from racing import TOLERANCE, duration, print_table, verdict, verdict_at_most, versions
+from racing import TOLERANCE
+from report import duration, print_table, verdict, verdict_at_most, versions
 from workloads import TRAININGS
 
 SPEED_TARGET_RATIO, EFFICIENCY_TARGET, MEMORY_LIMIT = 1.2, 0.9, 0.3

@@ -9,18 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from contender import Contender, WorkerError
 from gpu_workloads import GPU_TRAININGS, contenders_of, training_of
-from racing import (
-    BFLOAT16_TOLERANCE,
-    COMPILED,
-    EAGER,
-    agreeing,
-    contenders_for,
-    duration,
-    print_table,
-    race,
-    verdict,
-    versions,
-)
+from racing import BFLOAT16_TOLERANCE, COMPILED, EAGER, agreeing, contenders_for, race
+from report import duration, print_table, verdict, versions
 
 TURN_SECONDS = 0.4
 

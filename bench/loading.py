@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from racing import agreeing, contenders_for, print_table, race, verdict
+from racing import agreeing, contenders_for, race
+from report import print_table, verdict
 
 TARGET_RATIO = 1.0
 FILES, CLASSES = 64, 8

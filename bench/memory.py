@@ -13,7 +13,7 @@ import numpy as np
 from contender import environment_for
 from inference import available
 from inference_models import folder_of
-from racing import print_table
+from report import print_table
 from worker import memory_bytes
 
 FIRST, LAST = 1_000, 10_000

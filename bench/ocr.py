@@ -9,7 +9,8 @@ from contender import Contender, WorkerError
 from inference import available
 from inference_models import SHARED_MODELS, folder_of
 from ocr_pipeline import write_models
-from racing import contenders_for, print_table, race, verdict
+from racing import contenders_for, race
+from report import print_table, verdict
 
 TARGET_RATIO = 1.5
 PARTS = ("ppocrv3-det", "ppocr-cls", "ppocr-rec-french")

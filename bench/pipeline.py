@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from contender import environment_for
-from racing import duration, print_table, verdict_at_most
+from report import duration, print_table, verdict_at_most
 
 RANKS, MICRO_BATCHES, MICRO_BATCH_SIZE = 2, 8, 2
 BLOCKS, WIDTH, LENGTH = 8, 256, 64

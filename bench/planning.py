@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from contender import environment_for
-from racing import print_table, verdict, verdict_at_most
+from report import print_table, verdict, verdict_at_most
 
 RANKS = 2
 MODELS = ("mlp", "cnn", "gpt", "dlrm", "torch")

@@ -20,7 +20,8 @@ from inference_models import (
     onnx_file_of,
     onnx_models,
 )
-from racing import EAGER, agreeing, best_peer, contenders_for, duration, print_table, race, verdict
+from racing import EAGER, agreeing, best_peer, contenders_for, race
+from report import duration, print_table, verdict
 
 PEER_TARGET_RATIO, FLOAT_TARGET_RATIO = 1.0, 2.0
 CALIBRATION_SAMPLES = 4

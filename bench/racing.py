@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from contender import Contender, WorkerError
-from report import duration, print_table, verdict, verdict_at_most, versions  # noqa: F401
+from report import versions
 from roofline import Limits, fma_peak, machine_limits
 
 TURN_SECONDS = 0.1

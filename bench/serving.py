@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from contender import environment_for
-from racing import print_table, verdict
+from report import print_table, verdict
 
 CLIENTS = 16
 TARGET_SHARE = 0.85

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from contender import environment_for, interpreter_for
 from inference_models import ONNX_MODELS, onnx_file_of
-from racing import duration, print_table, verdict, verdict_at_most, versions
+from report import duration, print_table, verdict, verdict_at_most, versions
 
 SPEED_TARGET_RATIO, MEMORY_LIMIT = 10, 0.5
 COMMANDS = {"sculler": ["-m", "sculler", "slim"], "onnxslim": ["-m", "onnxslim"]}

@@ -16,7 +16,8 @@ import numpy as np
 from contender import Contender
 from inference_models import inputs_of, onnx_file_of
 from inference_worker import sample_of
-from racing import EAGER, TOLERANCE, duration, print_table, verdict, versions
+from racing import EAGER, TOLERANCE
+from report import duration, print_table, verdict, versions
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/conformance/web"))
 

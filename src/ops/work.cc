@@ -44,9 +44,11 @@ const Tensor* filters_of(const Named& call, const Tensor& result) {
 
 bool suits_winograd(const Named& call, const Tensor& filters) {
   const Ints ones = {1, 1};
-  return filters.rank() == 4 && filters.dim(2) == 3 && filters.dim(3) == 3 &&
-         call["stride"].as<Ints>() == ones && call["dilation"].as<Ints>() == ones &&
-         call["groups"].as<int64_t>() == 1;
+  if (filters.rank() != 4 || call["dilation"].as<Ints>() != ones ||
+      call["groups"].as<int64_t>() != 1)
+    return false;
+  const int64_t side = std::min(filters.dim(2).value(), filters.dim(3).value());
+  return side > 3 || (side == 3 && call["stride"].as<Ints>() == ones);
 }
 
 }  // namespace
