@@ -117,6 +117,16 @@ int allowed_cores() {
   return sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : get_nprocs();
 }
 
+int current_core() { return sched_getcpu(); }
+
+void leave_core(int core) {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return;
+  cpu_set_t others = mask;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof mask, &mask);
+}
+
 int usable_cores() {
   int64_t cores = allowed_cores();
   const auto apply = [&](const std::vector<int64_t>& quota_and_period) {

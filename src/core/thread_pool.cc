@@ -23,6 +23,8 @@ using Job = FunctionRef<void(int part)>;
 // Long enough to bridge the Python between two ops, short enough that an idle process is idle.
 constexpr auto kSpinTime = std::chrono::microseconds(1000);
 constexpr int kSpinsPerYield = 256;
+// On a crowded machine the scheduler may have good reason to move a worker back.
+constexpr auto kTimeBetweenMoves = std::chrono::milliseconds(4);
 // While the cores are too few, they are counted this rarely, in case the process is given more.
 constexpr int kRegionsPerCount = 1024;
 
@@ -61,6 +63,7 @@ class alignas(128) Mailbox {
   void post(const Job& job, int part) {
     job_ = &job;
     part_ = part;
+    caller_core_.store(os::current_core(), std::memory_order_relaxed);
     if (state_.exchange(kPosted) == kAsleep) os::wake(state_);
   }
 
@@ -85,12 +88,23 @@ class alignas(128) Mailbox {
           while (state_.load() == kAsleep) os::sleep_while(state_, kAsleep);
         }
       }
+      avoid_callers_core();
       run_if_posted();
     }
   }
 
  private:
   enum State : uint8_t { kIdle, kAsleep, kPosted, kClaimed, kAwaited };
+
+  // Linux often wakes a thread on its waker's core, and leaves both there for many time slices.
+  void avoid_callers_core() {
+    const int core = os::current_core();
+    if (core < 0 || core != caller_core_.load(std::memory_order_relaxed)) return;
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_move_) return;
+    next_move_ = now + kTimeBetweenMoves;
+    os::leave_core(core);
+  }
 
   void run_if_posted() {
     uint32_t expected = kPosted;
@@ -107,6 +121,8 @@ class alignas(128) Mailbox {
   const Job* job_ = nullptr;
   int part_ = 0;
   std::exception_ptr error_;
+  std::atomic<int> caller_core_ = -1;
+  std::chrono::steady_clock::time_point next_move_;
 };
 
 class Pool {

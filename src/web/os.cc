@@ -36,6 +36,8 @@ size_t memory_limit() { return emscripten_get_heap_max(); }
 
 // The page sets the number of threads.
 int usable_cores() { return 1; }
+int current_core() { return -1; }
+void leave_core(int /*core*/) {}
 int allowed_cores() { return std::numeric_limits<int>::max(); }
 
 #ifdef __EMSCRIPTEN_PTHREADS__
