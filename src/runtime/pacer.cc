@@ -8,6 +8,7 @@ namespace {
 
 constexpr int64_t kTrialRuns = 3;
 constexpr double kLeastRunsBetweenTrials = 50;
+constexpr double kFirstSoloWait = 4;
 constexpr double kTrialShare = 0.01;
 // Longer runs have steps large enough for any machine's threads.
 constexpr double kLongestRun = 0.010;
@@ -35,8 +36,10 @@ void Pacer::record(bool was_solo, double seconds) {
   const auto [faster, slower] = std::minmax(least_[0], least_[1]);
   // One freak measurement must not settle the matter for long.
   const double loss = std::min(slower / std::max(faster, 1e-9) - 1, 10.0);
-  enter(Phase::kSettled,
-        static_cast<int64_t>(std::max(kLeastRunsBetweenTrials, kTrialRuns * loss / kTrialShare)));
+  const double wait = std::max(kLeastRunsBetweenTrials, kTrialRuns * loss / kTrialShare);
+  // A busy moment makes the pool look slow, so going without it must prove right several times.
+  solo_wait_ = is_solo_ ? std::min(wait, std::max(2 * solo_wait_, kFirstSoloWait)) : 0;
+  enter(Phase::kSettled, static_cast<int64_t>(is_solo_ ? solo_wait_ : wait));
 }
 
 }  // namespace sculler::runtime

@@ -22,6 +22,7 @@ class Pacer {
   bool is_solo_ = false;
   Phase phase_ = Phase::kSettled;
   int64_t runs_left_ = 2;          // the first runs plan, and meet cold caches
+  double solo_wait_ = 0;           // the runs between the last two trials, if solo
   std::array<double, 2> least_{};  // with the pool, and solo
 };
 
