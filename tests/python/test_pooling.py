@@ -63,6 +63,24 @@ def test_the_gradient_does_not_keep_the_input():
     assert x.grad.tolist() == [[[[0, 0], [0, 1]]]]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("channels", [3, 19])
+@pytest.mark.parametrize(
+    "window", [(13, 1, 6), (9, 1, 0), ([15, 17], [2, 3], [7, 4]), ([11, 9], [1, 9], [2, 4])]
+)
+def test_large_windows_choose_the_cells_that_a_mask_names(dtype, channels, window):
+    """With a mask, each window is searched whole rather than row by row."""
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 60, (2, channels, 27, 22)).astype(dtype)  # with many ties
+    values[0, 0][rng.random((27, 22)) < 0.02] = np.nan
+    values[1, 1] = -np.inf
+    x = T(values, stop_gradient=False)
+    by_rows, (whole, _) = F.max_pool2d(x, *window), F.max_pool2d(x, *window, return_mask=True)
+    assert_array_equal(by_rows.numpy(), whole.numpy())
+    g = T(rng.integers(1, 9, whole.shape).astype(dtype))
+    assert_array_equal(*(sculler.grad(y, x, g)[0].numpy() for y in (by_rows, whole)))
+
+
 @pytest.mark.parametrize(
     "function", [F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d, F.max_pool3d, F.avg_pool3d]
 )

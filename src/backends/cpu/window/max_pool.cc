@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/window/loops.h"
 #include "backends/cpu/window/spans.h"
+#include "core/allocator.h"
 #include "core/element.h"
 
 namespace sculler::cpu {
@@ -132,10 +133,50 @@ void forward(const Pool& p, const T* x, T* y, Code* codes,
   });
 }
 
+// Whether the windows are planes that overlap so much that it pays to reduce their rows first.
+bool pools_rows_first(const Pool& p) {
+  constexpr int64_t kLeastSaving = 3;
+  const auto is_filled = [](const Span& span) { return span.count > 0; };
+  const auto are_filled = [&](const Spans& spans) { return std::ranges::all_of(spans, is_filled); };
+  const int64_t taps_apart = p.kernel[2] * p.in[1] + p.kernel[1] * p.out[1];
+  return p.kernel[0] == 1 && p.in[0] == 1 && p.out[0] == 1 &&
+         volume(p.kernel) * p.out[1] > kLeastSaving * taps_apart &&
+         std::ranges::all_of(p.spans, are_filled);
+}
+
+// A window's winner is that of its winning row, whether values tie or are NaN.
+template <class T>
+void forward_by_rows(const Pool& p, const T* x, T* y, uint8_t* codes) {
+  Pool across = p, down = p;
+  across.out[1] = p.in[1];
+  across.kernel[1] = 1;
+  across.spans[1] = adaptive_spans(p.in[1], p.in[1]);
+  down.in[2] = p.out[2];
+  down.kernel[2] = 1;
+  down.spans[2] = adaptive_spans(p.out[2], p.out[2]);
+  const int64_t width = p.out[2] * p.channels, size = p.images * p.in[1] * width;
+  const Scratch<T> maxima(size);
+  const Scratch<uint8_t> columns(size);
+  forward(across, x, maxima.data(), columns.data(), window_loops<T>().max_with_bytes);
+  forward(down, maxima.data(), y, codes, window_loops<T>().max_with_bytes);
+  parallel_for(p.images * p.out[1], grain_for(width), [&](int64_t begin, int64_t end) {
+    const int64_t pitch = width, taps = p.kernel[2];
+    const uint8_t* const won = columns.data();
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t top = (row / p.out[1] * p.in[1] + p.spans[1][row % p.out[1]].origin) * pitch;
+      uint8_t* const code = codes + row * pitch;
+      for (int64_t i = 0; i < pitch; ++i)
+        code[i] = static_cast<uint8_t>(code[i] * taps + won[top + code[i] * pitch + i]);
+    }
+  });
+}
+
 void run_forward(const Pool& pool, const Tensor& x, const Tensor& y, const Tensor& codes) {
   visit_as<float, double>(x.dtype(), [&]<class T>(T) {
     const WindowLoops<T>& loops = window_loops<T>();
-    if (codes.dtype() == DType::kUInt8) {
+    if (codes.dtype() == DType::kUInt8 && pools_rows_first(pool)) {
+      forward_by_rows(pool, x.data<T>(), y.data<T>(), codes.data<uint8_t>());
+    } else if (codes.dtype() == DType::kUInt8) {
       forward(pool, x.data<T>(), y.data<T>(), codes.data<uint8_t>(), loops.max_with_bytes);
     } else {
       forward(pool, x.data<T>(), y.data<T>(), codes.data<int32_t>(), loops.max_with_ints);
