@@ -120,6 +120,20 @@ rule pointwise_conv_before_upsampling
   emit y = coarse + (pointwise(after, shape(small)[1], bias) if before == none
                      else pointwise(before, 0, bias))
 
+# A U-Net's deep upsampling layers. As a product's, the weight is packed once rather than at each
+# run, and beside so deep a sum it costs little to put the results in order afterwards.
+rule deep_conv_transpose
+  match y = conv_backward_data(x, weight, _, stride, [0, 0, 0, 0], [1, 1], 1) + shift
+  where dtype(y) == float32 and dtype(shift) == float32 and is_weight(weight) and shape(weight)[2:] == stride
+  where shape(weight)[0] >= 256 and is_weight(shift) and shape(shift) == [1, shape(y)[1], 1, 1]
+  where shape(y) == shape(x)[:1] + [shape(weight)[1], shape(x)[2] * stride[0], shape(x)[3] * stride[1]]
+  let cell = stride + [shape(y)[1]]
+  emit cells = linear(transpose(x, [0, 2, 3, 1]),
+                      reshape(transpose(weight, [0, 2, 3, 1]), [shape(weight)[0], prod(cell)]),
+                      reshape(broadcast(reshape(shift, cell[2:]), cell), [prod(cell)]))
+  emit lines = transpose(reshape(cells, shape(x)[[0, 2, 3]] + cell), [0, 1, 3, 2, 4, 5])
+  emit y = transpose(reshape(lines, shape(y)[[0, 2, 3, 1]]), [0, 3, 1, 2])
+
 # The residual is transposed instead, which moves nothing, and the sum becomes an epilogue.
 define is_residual(t) = same_type(t, y) and uses(t) > 1
 define with_residual(t) = transpose(t + transpose(residual, inverse(perm)), perm)

@@ -254,6 +254,26 @@ def test_pointwise_conv_before_upsampling(save, mode, order, size, padding, conv
     assert op_counts(model.after)["conv"] == convs
 
 
+@pytest.mark.parametrize(
+    ("depth", "options", "is_product"),
+    [
+        (256, {}, True),
+        (255, {}, False),
+        (256, {"padding": 1}, False),
+        (256, {"output_padding": 1}, False),
+        (256, {"stride": 2}, False),
+    ],
+)
+def test_a_deep_transposed_convolution_is_a_product(save, depth, options, is_product):  # noqa: F811
+    kernel = weight(depth, 6, 2, 3) / depth
+    model = save(
+        lambda x: F.conv2d_transpose(x, kernel, BIAS, **{"stride": [2, 3], **options}),
+        [None, depth, None, None],
+    )
+    model.check(normal(2, depth, 4, 5))
+    assert op_counts(model.after)["linear"] == is_product
+
+
 SQUARE, POINTWISE = weight(6, 6), weight(4, 4, 1, 1)
 
 
