@@ -4,6 +4,24 @@
 namespace sculler {
 namespace {
 
+Tensor widened(const Tensor& x) { return kHalf.contains(x.dtype()) ? cast(x, DType::kFloat32) : x; }
+
+Grads softplus_grad(const Backward& b, const Tensor& g, const Tensor& x, const Tensor& beta,
+                    const Tensor& threshold) {
+  const Tensor scaled = widened(x) * beta, share = sigmoid(scaled), is_linear = scaled > threshold;
+  Grads grads = {b.needs(0) ? where(is_linear, g, g * share) : Tensor()};
+  if (b.needs(1)) {
+    const Tensor slope = (scaled * share + log_sigmoid(-scaled)) / beta / beta;
+    grads.push_back(where(is_linear, 0.0, g * slope));
+  }
+  return grads;
+}
+
+Tensor mish_grad(const Backward& /*unused*/, const Tensor& g, const Tensor& x) {
+  const Tensor wide = widened(x), share = sigmoid(wide), gate = formula::mish_gate(share);
+  return g * (gate + tanh_backward(wide * share, gate));
+}
+
 void register_activations(OpTable& ops) {
   const auto add = [&](OpDef definition) {
     definition.dtypes = kFloating;
@@ -56,6 +74,18 @@ void register_activations(OpTable& ops) {
        .grad = [](const Backward&, const Tensor& g,
                   const Tensor& x) { return gelu_tanh_backward(g, x); },
        .decompose = formula::gelu_tanh<Tensor>});
+  add({.schema = "log_sigmoid(Operand x) -> Tensor",
+       .saves = "x",
+       .grad = [](const Backward&, const Tensor& g, const Tensor& x) { return g * sigmoid(-x); },
+       .decompose = formula::log_sigmoid<Tensor>});
+  add({.schema = "softplus(Operand x, Operand beta = 1.0, Operand threshold = 20.0) -> Tensor",
+       .saves = "x, beta, threshold",
+       .grad = softplus_grad,
+       .decompose = formula::softplus<Tensor>});
+  add({.schema = "mish(Operand x) -> Tensor",
+       .saves = "x",
+       .grad = mish_grad,
+       .decompose = formula::mish<Tensor>});
 
   add_formula("relu_backward(Operand g, Operand out) -> Tensor", formula::relu_backward<Tensor>);
   add_formula("relu6_backward(Operand g, Operand out) -> Tensor", formula::relu6_backward<Tensor>);
@@ -76,14 +106,10 @@ void register_activations(OpTable& ops) {
       "selu(Operand x, Operand scale = 1.0507009873554805, Operand alpha = 1.6732632423543772)"
       " -> Tensor",
       formula::selu<Tensor>);
-  add_formula("log_sigmoid(Operand x) -> Tensor", formula::log_sigmoid<Tensor>);
   add_formula("hardsigmoid(Operand x, Operand slope = 0.1666667, Operand offset = 0.5) -> Tensor",
               formula::hardsigmoid<Tensor>);
   add_formula("hardtanh(Operand x, Operand min = -1.0, Operand max = 1.0) -> Tensor",
               formula::hardtanh<Tensor>);
-  add_formula("softplus(Operand x, Operand beta = 1.0, Operand threshold = 20.0) -> Tensor",
-              formula::softplus<Tensor>);
-  add_formula("mish(Operand x) -> Tensor", formula::mish<Tensor>);
   add_formula("softsign(Operand x) -> Tensor", formula::softsign<Tensor>);
   add_formula("tanhshrink(Operand x) -> Tensor", formula::tanhshrink<Tensor>);
   add_formula("hardshrink(Operand x, Operand threshold = 0.5) -> Tensor",

@@ -139,9 +139,16 @@ V softplus(const V& x, const V& beta, const V& threshold) {
   return where(scaled > threshold, x, -formula::log_sigmoid(-scaled) / beta);
 }
 
+// tanh(softplus(x)), from sigmoid(x).
+template <class V>
+V mish_gate(const V& share) {
+  const V rise = share * (2.0 - share);
+  return rise / (2.0 - rise);
+}
+
 template <class V>
 V mish(const V& x) {
-  return x * tanh(-formula::log_sigmoid(-x));
+  return x * mish_gate(sigmoid(x));
 }
 
 template <class V>

@@ -71,6 +71,7 @@ CASES = [
     row("hardtanh", np.clip, -2.0, 3.0),
     row("softplus", softplus),
     row("softplus", softplus, 2.0, 5.0),
+    Case("softplus", normal(N, M), uniform(0.5, 2, [M]), ref=softplus, label="learnt"),
     row("mish", lambda x: x * np.tanh(np.logaddexp(0, x))),
     row("softsign", lambda x: x / (1 + np.abs(x))),
     row("tanhshrink", lambda x: x - np.tanh(x)),
