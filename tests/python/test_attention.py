@@ -56,6 +56,14 @@ def test_slices_of_one_projection():
     assert_as_decomposed([qkv], *(ops.select(qkv, 2, i) for i in range(3)))
 
 
+@pytest.mark.parametrize("length", [49, 130])
+def test_a_batch_beyond_the_cache_with_a_mask_of_padding(length):
+    batch = 4500 // length
+    variables = leaves([batch, length, 4, 64], *[[batch, length, 2, 64]] * 2)
+    allowed = np.arange(length) < np.linspace(1, length, batch).reshape(-1, 1, 1, 1)
+    assert_as_decomposed(variables, *variables, sculler.to_tensor(allowed))
+
+
 def test_whole_blocks_of_keys_may_be_masked():
     variables = leaves([1, 3, 1, 8], [1, 600, 1, 8], [1, 600, 1, 8])
     allowed = np.zeros([3, 600], bool)

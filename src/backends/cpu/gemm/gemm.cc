@@ -21,8 +21,10 @@ namespace sculler::cpu {
 namespace {
 
 constexpr int64_t kMaxDepth = 512;
-// At this depth a panel of unrolled tiles stays in the L1 cache.
-constexpr int64_t kPanelDepth = 256;
+// A deeper block of unrolled tiles would have too few of them to fetch the next rows of a.
+constexpr int64_t kUnrolledDepth = 384;
+// The least that repays loading and storing the result.
+constexpr int64_t kShallowDepth = 256;
 // Rows of a that visit one panel of b before the next.
 constexpr int64_t kBlockRows = 2 * kRowQuantum;
 // Rows of a transposed a that are packed at a time.
@@ -34,7 +36,7 @@ constexpr int64_t kStreamedDepth = 32;
 constexpr int64_t kCachedBytes = 32 << 10;
 // An `a` with more elements is taken to lie beyond the L2 cache.
 constexpr int64_t kStreamedElements = 1 << 16;
-// Rows with gaps between them cost more to fetch, which pays only beyond the L3 cache.
+// And with more than these, beyond the L3 cache.
 constexpr int64_t kDistantElements = 1 << 20;
 // Shallower tiles lose more to the general kernel than fetching gains.
 constexpr int64_t kLeastFetchingDepth = 32;
@@ -107,9 +109,9 @@ struct Blocking {
     const bool streams_b = reads_in_place && p.n > width && p.k * p.b.row_stride > kCached;
     const int64_t block = l2_cache_bytes() / 16 * 7 / sizeof(T);
     // Where all rows fit the cache it is they that stay, and packed panels stream past them once.
-    const bool keeps_a = is_packed && kernels.unrolls && p.m * kPanelDepth <= block;
-    int64_t deepest = kernels.unrolls ? kPanelDepth : kMaxDepth;
-    if (keeps_a) deepest = std::min(block / p.m, kPanelDepth * 3 / 2);
+    const bool keeps_a = is_packed && kernels.unrolls && p.m * kShallowDepth <= block;
+    int64_t deepest = kernels.unrolls ? kUnrolledDepth : kMaxDepth;
+    if (keeps_a) deepest = std::min(block / p.m, deepest);
     depth = even_block(p.k, streams_b ? kStreamedDepth : deepest);
     cols = even_block(p.n, block / depth / width * width, width);
     // The columns of a large transposed a lie far apart, often in the same few cache sets.
@@ -118,9 +120,8 @@ struct Blocking {
     const int64_t short_rows = kEpilogueElements / std::max(std::min(cols, p.n), depth);
     rows = keeps_a ? p.m : std::max(kBlockRows, short_rows / kRowQuantum * kRowQuantum);
     const bool is_one_run = p.a.col_stride == 1 && p.a.row_stride == depth && !is_packed;
-    fetches_a = depth >= kLeastFetchingDepth &&
-                (is_one_run ? p.m * p.k > kStreamedElements
-                            : kernels.unrolls && p.m * p.k > kDistantElements);
+    fetches_a = (is_one_run || kernels.unrolls) && depth >= kLeastFetchingDepth &&
+                p.m * p.k > (is_packed ? kDistantElements : kStreamedElements);
   }
 
   // A few last rows would not repay another pass over b.
@@ -389,7 +390,7 @@ void gemm_parallel(const MicroKernels<T>& kernels, const Gemm<T>& p, Split split
                    std::span<const T> upcoming;
                    if ((task + 1) % split.pieces != 0 && p.packed_b.data) {
                      Gemm<T> next = piece_at(task + 1);
-                     next.k = std::min<int64_t>(next.k, kPanelDepth);
+                     next.k = std::min<int64_t>(next.k, kUnrolledDepth);
                      upcoming = first_panel_of(next);
                    }
                    gemm_serial(kernels, piece, upcoming);

@@ -114,18 +114,19 @@ HWY_INLINE void sum_tile(const PanelProduct<T>& p, int64_t row, Vec<T> (&sums)[k
   } while (++offset != last_offset);
 }
 
-// Bytes to advance per step of depth, so that the prefetches spread over the whole call.
+// Bytes to advance per step of depth, so that the prefetches spread over `rows`.
 template <class T>
-int64_t upcoming_step(const PanelProduct<T>& p, int64_t tile_height) {
+int64_t upcoming_step(const PanelProduct<T>& p, int64_t tile_height, int64_t rows) {
   if (p.upcoming_count == 0) return 0;
-  return ceil_div(p.upcoming_count * sizeof(T) * tile_height, p.rows * p.depth);
+  return ceil_div(p.upcoming_count * sizeof(T) * tile_height, rows * p.depth);
 }
 
 // Computes rows [begin, end) of the product, kRows at a time.
 template <class T, int kRows, int kVectors, bool kPrefetches = (kVectors >= kPanelVectors)>
 void multiply_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
   constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
-  const int64_t ahead_step = kPrefetches ? std::min(kCacheLineBytes, upcoming_step(p, kRows)) : 0;
+  const int64_t ahead_step =
+      kPrefetches ? std::min(kCacheLineBytes, upcoming_step(p, kRows, p.rows)) : 0;
   uintptr_t ahead = reinterpret_cast<uintptr_t>(p.upcoming_count > 0 ? p.upcoming : p.b);
 
   for (int64_t row = begin; row < end; row += kRows) {
@@ -177,23 +178,8 @@ void multiply_plain_tiles(const PanelProduct<T>& given, int64_t begin, int64_t e
   }
 }
 
-// AVX2's tiles are so small that loop counters, offsets and prefetches would be a quarter of their
-// instructions, which a core that runs two threads has no slots for.
 template <class T>
-constexpr bool kUnrolls = HWY_TARGET == HWY_AVX2 && std::is_same_v<T, float>;
-constexpr int64_t kUnrolledSteps = 4;
-
-// Given MulAdd, GCC moves an unrolled tile's sums from register to register.
-template <class V>
-HWY_INLINE void add_product(V x, V y, V& sum) {
-#if HWY_TARGET == HWY_AVX2
-  auto raw = sum.raw;  // an operand inside an array would keep that in memory
-  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
-  sum = V{raw};
-#else
-  sum = hn::MulAdd(x, y, sum);
-#endif
-}
+constexpr bool kUnrolls = kUnrolledSteps > 1 && std::is_same_v<T, float>;
 
 template <class T>
 bool suits_unrolling(const PanelProduct<T>& p, int64_t tile_height) {
@@ -207,7 +193,8 @@ template <class T, int kRows, int kVectors, bool kAdjacent>
 void multiply_unrolled_tiles(const PanelProduct<T>& p, int64_t begin, int64_t end) {
   const Tag<T> d;
   HWY_ALIGN static constexpr T kZeros[kVectors * kLanes<T>] = {};
-  const int64_t ahead_step = upcoming_step(p, kRows) * kUnrolledSteps;
+  int64_t ahead_step =
+      std::min(kCacheLineBytes, upcoming_step(p, kRows, end - begin) * kUnrolledSteps);
   uintptr_t ahead = reinterpret_cast<uintptr_t>(p.upcoming_count > 0 ? p.upcoming : kZeros);
   const int64_t depth = p.depth, whole = depth / kUnrolledSteps * kUnrolledSteps;
   constexpr int64_t kWidth = kVectors * kLanes<T>;
@@ -216,7 +203,20 @@ void multiply_unrolled_tiles(const PanelProduct<T>& p, int64_t begin, int64_t en
   constexpr int64_t kWhole = 1 << 16;
   const int64_t share = p.later.empty() ? 0 : ceil_div(kRows * kWhole, end - begin);
   for (int64_t row = begin; row < end; row += kRows) {
-    for (Prefetcher& later : p.later) later.fetch(ceil_div(later.instalment() * share, kWhole));
+    // The loop below has one prefetch, which serves `later` where nothing is upcoming.
+    if (p.upcoming_count > 0 || whole == 0) {
+      for (Prefetcher& later : p.later) later.fetch(ceil_div(later.instalment() * share, kWhole));
+    } else if (share > 0) {
+      ahead = reinterpret_cast<uintptr_t>(kZeros);
+      ahead_step = 0;
+      for (Prefetcher& later : p.later) {
+        later.owe(ceil_div(later.instalment() * share, kWhole));
+        if (ahead_step != 0 || !later.is_due()) continue;
+        const Prefetcher::Walk walk = later.walk(whole / kUnrolledSteps);
+        ahead = walk.address;
+        ahead_step = walk.step;
+      }
+    }
     const T* fetched = p.c.data + opaque(row) * c_stride;
     SCULLER_UNROLL for (int i = 0; i < kRows; ++i, fetched += c_stride) {
       __builtin_prefetch(fetched);

@@ -29,9 +29,9 @@ class Lookahead {
   Lookahead(const float* block, int64_t row_size, int64_t row_stride, int64_t tiles)
       : address_(reinterpret_cast<uintptr_t>(block)) {
     const bool is_dense = row_stride == row_size;
-    step_ =
-        std::min(kCacheLineBytes, ceil_div(row_size * sizeof(float), is_dense ? tiles : kDepth));
-    gap_ = is_dense ? 0 : row_stride * sizeof(float) - step_ * kDepth;
+    const int64_t bytes = row_size * sizeof(float) * kUnrolledSteps;
+    step_ = std::min(kCacheLineBytes, ceil_div(bytes, is_dense ? tiles : kDepth));
+    gap_ = is_dense ? 0 : row_stride * sizeof(float) - step_ * (kDepth / kUnrolledSteps);
   }
 
   HWY_INLINE void step() {
@@ -52,7 +52,7 @@ void add_panel(const Gemm<float>& p, Lookahead& ahead_of_a, Lookahead& ahead_of_
   const Tag<float> d;
   constexpr int kRows = tile_rows(kVectors);
   const size_t last = p.n - (kVectors - 1) * kLanes<float>;
-  const int64_t a_step = p.a.col_stride, b_step = p.b.row_stride;
+  const int64_t a_step = p.a.col_stride;
   Lookahead next_a = ahead_of_a, next_b = ahead_of_b;
   for (int64_t next = 0; next < p.m; next += kRows) {
     // The last tile overlaps the one before, and stores only its new rows.
@@ -62,22 +62,24 @@ void add_panel(const Gemm<float>& p, Lookahead& ahead_of_a, Lookahead& ahead_of_
       SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
     }
     const float *a = p.a.data + row, *b = p.b.data;
-    int64_t steps = p.k;
-    do {
+    const auto add_step = [&]() HWY_ATTR __attribute__((always_inline)) {
       Vec<float> b_row[kVectors];
       SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] =
           hn::LoadU(d, b + j * kLanes<float>);
       SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
         const Vec<float> scalar = hn::Set(d, a[i]);
-        SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = hn::MulAdd(scalar, b_row[j], sums[i][j]);
-        }
+        SCULLER_UNROLL for (int j = 0; j < kVectors; ++j) add_product(scalar, b_row[j], sums[i][j]);
       }
+      a += a_step;
+      b += kVectors * kLanes<float>;
+    };
+    int64_t steps = p.k;
+    for (; steps >= kUnrolledSteps; steps -= kUnrolledSteps) {
+      SCULLER_UNROLL for (int i = 0; i < kUnrolledSteps; ++i) add_step();
       next_a.step();
       next_b.step();
-      a += a_step;
-      b += b_step;
-    } while (--steps != 0);
+    }
+    for (; kUnrolledSteps > 1 && steps > 0; --steps) add_step();
     next_a.end_tile();
     next_b.end_tile();
     SCULLER_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -96,7 +98,7 @@ void add_panel(const Gemm<float>& p, Lookahead& ahead_of_a, Lookahead& ahead_of_
   ahead_of_b = next_b;
 }
 
-template <int kVectors = kPanelVectors>
+template <int kVectors = kMaxVectors>
 void add_any_panel(const Gemm<float>& p, Lookahead& next_a, Lookahead& next_b) {
   if constexpr (kVectors > 1) {
     if (p.n <= (kVectors - 1) * kLanes<float>)
@@ -107,7 +109,7 @@ void add_any_panel(const Gemm<float>& p, Lookahead& next_a, Lookahead& next_b) {
 
 void add_to_block(const Gemm<float>& p) {
   const MicroKernels<float>& kernels = micro_kernels<float>();
-  const int64_t width = even_block(p.n, kPanelVectors * kLanes<float>, kLanes<float>);
+  const int64_t width = even_block(p.n, kMaxVectors * kLanes<float>, kLanes<float>);
   const int64_t panels = ceil_div(p.n, width);
   const int64_t tiles = panels * ceil_div(p.m, tile_rows(width / kLanes<float>));
   const Scratch<float> packed(kDepth * width);
@@ -117,9 +119,10 @@ void add_to_block(const Gemm<float>& p) {
     Lookahead next_b(p.b.from(first + depth, 0).data, p.n, p.b.row_stride, tiles);
     for (int64_t col = 0; col < p.n; col += width) {
       const int64_t cols = std::min(width, p.n - col);
-      kernels.pack(p.b.from(first, col), depth, cols, width, packed.data());
+      const int64_t padded = round_up(cols, kLanes<float>);
+      kernels.pack(p.b.from(first, col), depth, cols, padded, packed.data());
       add_any_panel(
-          {p.m, cols, depth, p.a.from(0, first), {packed.data(), width}, p.c + col, p.ldc}, next_a,
+          {p.m, cols, depth, p.a.from(0, first), {packed.data(), padded}, p.c + col, p.ldc}, next_a,
           next_b);
     }
   }
@@ -154,7 +157,6 @@ bool suits_outer_products(const Gemm<float>& p) {
       std::min(p.m, p.n) < (micro_kernels<float>().unrolls ? 2 * kLeastSide : kLeastSide);
   return p.a.row_stride == 1 && p.b.col_stride == 1 && p.k >= kLeastDepth && p.alpha == 1 &&
          !p.bias && !p.packed_b.data && p.m >= kTallestTile &&
-
          (micro_kernels<float>().unrolls ? is_thin && is_one_dense_block(p)
                                          : is_one_dense_block(p) || !is_thin);
 }

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 
 inline constexpr int kRegisters =
@@ -25,6 +26,24 @@ constexpr int tile_rows(int vectors) {
   return std::min(8, HWY_ARCH_ARM_A64 ? spare / (vectors + 1) : (spare - 1) / vectors);
 }
 
+// AVX2's tiles are so small that loop counters, offsets and prefetches would be a quarter of their
+// instructions, which a core that runs two threads has no slots for.
+inline constexpr int kUnrolledSteps = HWY_TARGET == HWY_AVX2 ? 4 : 1;
+
+// Given MulAdd, GCC moves an unrolled tile's sums from register to register.
+template <class V>
+HWY_INLINE void add_product(V x, V y, V& sum) {
+#if HWY_TARGET == HWY_AVX2
+  static_assert(hwy::IsSame<hwy::HWY_NAMESPACE::TFromV<V>, float>());
+  auto raw = sum.raw;  // an operand inside an array would keep that in memory
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  sum = V{raw};
+#else
+  sum = hwy::HWY_NAMESPACE::MulAdd(x, y, sum);
+#endif
+}
+
 }  // namespace sculler::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 #endif

@@ -6,8 +6,10 @@
 #include <limits>
 #include <numeric>
 #include <optional>
-#include <vector>
+#include <span>
 
+#include "backends/cpu/balancing.h"
+#include "backends/cpu/caches.h"
 #include "backends/cpu/gemm/blocking.h"
 #include "backends/cpu/gemm/microkernels.h"
 #include "backends/cpu/kernels.h"
@@ -26,10 +28,13 @@ constexpr int64_t kBlockKeys = 256;
 // products, which need more to repay loading and storing their sums.
 constexpr int64_t kForwardRows = 24;
 constexpr int64_t kBackwardRows = 96;
+// Long sequences gain more from using each panel of keys and values for several register tiles.
+constexpr int64_t kTallForwardRows = 96;
 // Queries that share the packing of a block, and whose outputs stay in the L2 cache.
 constexpr int64_t kChunkQueries = 32 * kRowQuantum;
 constexpr int64_t kLeastOwnQueries = 64;  // that repay a thread for packing every head
 constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kPiecesPerThread = 16;
 
 static_assert(kBlockKeys <= RandomWords<uint32_t>::kMaxCount);
 
@@ -74,6 +79,16 @@ struct Place {
   Interval keys;
 };
 
+// Fetches the same rows of several tensors over `calls` products of panels.
+template <class T>
+void fetch_rows(std::initializer_list<const Tensor*> tensors, int64_t batch, int64_t head,
+                Interval rows, int64_t calls, Prefetcher* later) {
+  for (const Tensor* x : tensors) {
+    const Matrix<T> matrix = head_of<T>(*x, batch, head).from(rows.begin);
+    *later++ = {matrix.data, rows.size(), x->size(3), matrix.stride, calls};
+  }
+}
+
 struct Problem {
   explicit Problem(Args args)
       : query(with_adjacent_columns(args[0].as<Tensor>())),
@@ -95,6 +110,15 @@ struct Problem {
   // A row's index in [batch, heads, queries].
   int64_t row_index(int64_t batch, int64_t head, int64_t row) const {
     return (batch * heads + head) * queries + row;
+  }
+  // Whether a task fetches the operands of the next head, whose short rows no hardware foresees.
+  bool fetches_after(int64_t batch, int64_t head) const {
+    return products.unrolls && queries > 1 && keys <= kBlockKeys &&
+           (batch + 1 < batches || head + 1 < heads) &&
+           query.numel() * int64_t{sizeof(float)} > 2 * l2_cache_bytes();
+  }
+  int64_t forward_rows() const {
+    return products.unrolls && keys > kBlockKeys && !is_causal ? kTallForwardRows : kForwardRows;
   }
   // The size of about `count` blocks of keys, in whole panels.
   int64_t block_for(int64_t count) const {
@@ -140,7 +164,7 @@ class Scorer {
   }
 
   // Scaled and masked. The tile's keys start where the packed ones do.
-  ScoreTile score(const Place& at) {
+  ScoreTile score(const Place& at, std::span<Prefetcher> later = {}) {
     const ScoreTile tile{scores_.data(), at.rows.size(), at.keys.size(), stride_};
     const Matrix<T> queries = head_of<T>(p_.query, at.batch, at.head).from(at.rows.begin);
     TileProduct product{
@@ -152,6 +176,7 @@ class Scorer {
       load_mask(at, tile, product.cols);
       product.accumulate = true;
     }
+    product.later = later;
     keys_.multiply(queries, product);
     if (p_.is_causal) {
       for (int64_t i = 0; i < tile.rows; ++i) {
@@ -196,20 +221,16 @@ class Scorer {
   RandomWords<uint32_t> words_;
 };
 
-// Runs `count` tasks on `threads` threads, each with a worker of its own from `make_worker()`.
+// Runs `count` tasks on `threads` threads, with workers from `make_worker()`. A thread takes
+// neighbouring heads, as the products around it do.
 template <class MakeWorker>
 void run_tasks(int64_t count, int64_t threads, const MakeWorker& make_worker) {
-  using Worker = decltype(make_worker());
-  if (threads == 1) {
-    Worker worker = make_worker();
-    for (int64_t task = 0; task < count; ++task) worker.run(task);
-    return;
-  }
-  std::vector<std::optional<Worker>> workers(num_threads());
-  parallel_tasks(count, [&](int64_t task, int index) {
-    if (!workers[index]) workers[index].emplace(make_worker());
-    workers[index]->run(task);
-  });
+  const auto run = [&](int64_t begin, int64_t end) {
+    auto worker = make_worker();
+    for (int64_t task = begin; task < end; ++task) worker.run(task);
+  };
+  if (threads == 1) return run(0, count);
+  balanced_for(count, ceil_div(count, kPiecesPerThread * threads), run);
 }
 
 // A task is a chunk of one head's queries.
@@ -221,9 +242,10 @@ class ForwardWorker {
         output_(results[0]),
         normalizers_{results[1].data<float>(), results[2].data<float>()},
         chunk_(chunk),
+        height_(std::min(p_.forward_rows(), p_.queries)),
         block_(p_.block_for(ceil_div(p_.keys, kBlockKeys))),
-        scorer_(p_, std::min(block_, p_.keys), std::min(kForwardRows, p_.queries)),
-        values_(std::min(kForwardRows, p_.queries), std::min(block_, p_.keys), p_.value_dim),
+        scorer_(p_, std::min(block_, p_.keys), height_),
+        values_(height_, std::min(block_, p_.keys), p_.value_dim),
         sums_(kIsFloat<T> ? 1 : chunk * p_.value_dim) {}
 
   void run(int64_t task) {
@@ -237,30 +259,41 @@ class ForwardWorker {
     const Matrix<T> output = head_of<T>(output_, batch, head).from(chunk.begin);
     Matrix<float> sums{sums_.data(), p_.value_dim};
     if constexpr (kIsFloat<T>) sums = output;
+    Prefetcher next_head[3];
+    std::span<Prefetcher> later;
+    if (chunks == 1 && p_.fetches_after(batch, head)) {
+      const int64_t next_batch = batch + (head + 1) / p_.heads, next = (head + 1) % p_.heads;
+      const int64_t calls =
+          ceil_div(p_.queries, height_) * ceil_div(p_.keys, p_.products.widest_panel);
+      fetch_rows<T>({&p_.key, &p_.value}, next_batch, next / p_.group_size(), {0, p_.keys}, calls,
+                    next_head);
+      fetch_rows<T>({&p_.query}, next_batch, next, chunk, calls, next_head + 2);
+      later = next_head;
+    }
     const int64_t visible = p_.visible_keys(chunk);
     for (int64_t first = 0; first < visible; first += block_) {
       const int64_t end = std::min(visible, first + block_);
       scorer_.pack_keys(keys.from(first), end - first);
       values_.pack(values.from(first).view(), end - first, p_.value_dim);
-      for (int64_t row = chunk.begin; row < chunk.end; row += kForwardRows) {
-        const Interval rows{row, std::min(chunk.end, row + kForwardRows)};
+      for (int64_t row = chunk.begin; row < chunk.end; row += height_) {
+        const Interval rows{row, std::min(chunk.end, row + height_)};
         const Interval seen{first, std::min(end, p_.visible_keys(rows))};
-        if (seen.size() > 0) attend({batch, head, rows, seen}, sums.from(row - chunk.begin));
+        if (seen.size() > 0) attend({batch, head, rows, seen}, sums.from(row - chunk.begin), later);
       }
     }
     if constexpr (!kIsFloat<T>) store(sums.data, chunk.size(), p_.value_dim, output);
   }
 
  private:
-  void attend(const Place& at, Matrix<float> out) {
-    const ScoreTile tile = scorer_.score(at);
+  void attend(const Place& at, Matrix<float> out, std::span<Prefetcher> later) {
+    const ScoreTile tile = scorer_.score(at, later);
     const Normalizers rows = normalizers_.from(p_.row_index(at.batch, at.head, at.rows.begin));
     const bool continues = at.keys.begin > 0;
     if (!continues) {
       std::fill_n(rows.largest, tile.rows, kMasked);
       std::fill_n(rows.total, tile.rows, 0.0F);
     }
-    float factors[kForwardRows];
+    float factors[kTallForwardRows];
     p_.lines.accumulate(tile, rows, factors);
     if (continues) p_.lines.scale_rows(out.data, tile.rows, p_.value_dim, out.stride, factors);
     for (int64_t i = 0; p_.dropout && i < tile.rows; ++i) {
@@ -277,6 +310,7 @@ class ForwardWorker {
   const Tensor& output_;
   Normalizers normalizers_;
   int64_t chunk_;
+  int64_t height_;
   int64_t block_;
   Scorer<T> scorer_;
   Panels<T> values_;
@@ -408,9 +442,27 @@ class BackwardWorker {
     const Matrix<float> of_queries =
         head_of<float>(of_query, at.batch, at.head).from(at.rows.begin);
     keys_.multiply(slopes, {tile.rows, p_.dim, tile.cols, of_queries, p_.scale, at.keys.begin > 0});
+    Prefetcher storage[5];
+    const std::span<Prefetcher> later = fetch_after(at, storage);
     add_transposed(slopes.data, tile, queries_, rows_of(p_.query), p_.scale,
-                   {of_keys_.data(), p_.dim});
-    add_transposed(tile.data, tile, of_outputs_, of_output, 1, {of_values_.data(), p_.value_dim});
+                   {of_keys_.data(), p_.dim}, later);
+    add_transposed(tile.data, tile, of_outputs_, of_output, 1, {of_values_.data(), p_.value_dim},
+                   later);
+  }
+
+  // The operands of the next tile, which may be the next head's first.
+  std::span<Prefetcher> fetch_after(const Place& at, Prefetcher (&later)[5]) const {
+    if (!p_.fetches_after(at.batch, at.head)) return {};
+    const bool stays = at.rows.end < p_.queries;
+    const int64_t index = at.batch * p_.heads + at.head + (stays ? 0 : 1);
+    const int64_t batch = index / p_.heads, head = index % p_.heads;
+    const int64_t calls = ceil_div(p_.dim + p_.value_dim, p_.products.panel_width);
+    const Interval rows = block_at(stays ? at.rows.end / height_ : 0, height_, p_.queries);
+    fetch_rows<T>({&p_.query, &g_.of_output, &g_.output}, batch, head, rows, calls, later);
+    if (stays) return {later, 3};
+    fetch_rows<T>({&p_.key, &p_.value}, batch, head / p_.group_size(), {0, p_.keys}, calls,
+                  later + 3);
+    return later;
   }
 
   // Leaves the weights that met the values in `tile`, and the scores' gradients in `slopes`.
@@ -435,10 +487,10 @@ class BackwardWorker {
 
   // sums += alpha * transpose(left) * right, where `left` is laid out like `tile`.
   static void add_transposed(float* left, ScoreTile tile, Panels<T>& panels, Matrix<T> right,
-                             float alpha, Matrix<float> sums) {
+                             float alpha, Matrix<float> sums, std::span<Prefetcher> later) {
     panels.pack(right.view(), tile.rows, sums.stride);
-    panels.multiply_transposed({left, tile.stride},
-                               {tile.cols, sums.stride, tile.rows, sums, alpha, true});
+    panels.multiply_transposed({left, tile.stride}, {tile.cols, sums.stride, tile.rows, sums, alpha,
+                                                     true, nullptr, later});
   }
 
   const Problem& p_;

@@ -217,8 +217,11 @@ HWY_INLINE V decay(V x) {
   const V rounded = hn::MulAdd(x, log2_e, biased_rounder);
   const V r = hn::MulAdd(x, log2_e, hn::Sub(biased_rounder, rounded));
   const V scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Tag<int32_t>(), rounded)));
-  const V power = Polynomial(d, r, 0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F,
-                             0.693146978F, 1.0F);
+  // In pairs of terms, since a loop of these waits on its longest chain.
+  const V square = hn::Mul(r, r);
+  const V high = hn::MulAdd(Polynomial(d, r, 0.00132647387F, 0.00967151667F), square,
+                            Polynomial(d, r, 0.0555073375F, 0.24022242F));
+  const V power = hn::MulAdd(high, square, Polynomial(d, r, 0.693146978F, 1.0F));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.0F)), hn::Mul(scale, power));
 }
 

@@ -31,6 +31,7 @@ struct TileProduct {
   float alpha = 1;
   bool accumulate = false;
   const float* bias = nullptr;  // added to every row
+  std::span<Prefetcher> later = {};
 };
 
 // The right operand of a product, packed. It is made for the largest sizes that it will meet.
@@ -76,6 +77,7 @@ class Panels<float> {
                                 .b_stride = width_,
                                 .alpha = p.alpha,
                                 .accumulate = p.accumulate,
+                                .later = p.later,
                                 .is_adjacent = step_ == 1};
     for (int64_t col = 0; col < p.cols; col += width_) {
       product.cols = std::min(width_, p.cols - col);
