@@ -62,8 +62,13 @@ std::optional<std::string> form_of_filters(const Node& conv) {
       return "taps";
     case cpu::ConvAlgorithm::kWinograd:
       if (may_transform) return "winograd";
-      // Such large filters usually meet small images, where implicit GEMM is the quicker.
-      return is_fixed(conv.result()->type.shape()) ? std::nullopt : std::optional("rows");
+      [[fallthrough]];
+    case cpu::ConvAlgorithm::kFoldedWinograd: {
+      // A larger batch would choose alike. Images of an open size may be small, as is usual under
+      // such large filters, and there implicit GEMM is the quicker.
+      const Dims& y = conv.result()->type.shape();
+      return is_fixed({y.begin() + 2, y.end()}) ? std::nullopt : std::optional("rows");
+    }
     default:
       return "rows";
   }

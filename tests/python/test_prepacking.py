@@ -129,6 +129,16 @@ def test_a_graph_follows_its_weights_shapes_threads_and_instruction_set():
             assert_close(call(compiled, x)[0], model(x))
 
 
+@pytest.mark.parametrize(("sides", "count"), [([12, 12], 0), (["h", "w"], 1)])
+def test_large_winograd_filters_are_packed_only_for_images_of_open_size(sides, count):
+    conv = nn.Conv2D(272, 256, 3, padding=1)
+    with sculler.no_grad():
+        compiled = capture(lambda x: [conv(x)], normal(2, 272, 12, 12), shapes=[["n", 272, *sides]])
+        assert packed_count(compiled) == count
+        for x in (normal(2, 272, 12, 12), normal(3, 272, 12, 12)):  # too few pixels, and enough
+            assert_close(call(compiled, x)[0], conv(x))
+
+
 def test_a_loop_packs_the_weights_that_it_does_not_change():
     weight, x = normal(30, 30) / 6, normal(2, 30)
 

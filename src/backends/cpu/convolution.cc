@@ -40,6 +40,16 @@ void fill_with_bias(const Tensor& y, const Epilogue& epilogue, const Tensor& bia
   epilogue({0, y.numel() / y.size(1)}, {0, y.size(1)});
 }
 
+// Winograd's transforms read the plain filters, which may have to be made again from the panels.
+template <class T>
+ConvAlgorithm algorithm_for_packed(const ConvShape& s, Packings packings) {
+  using enum ConvAlgorithm;
+  constexpr int64_t kPixelsThatRepayUnpacking = 320;
+  const ConvAlgorithm chosen = choose_algorithm<T>(s, packings);
+  const bool unpacks = packings.panels && (chosen == kWinograd || chosen == kFoldedWinograd);
+  return unpacks && s.batch * s.out_pixels() < kPixelsThatRepayUnpacking ? kImplicitGemm : chosen;
+}
+
 void packed_forward(const Tensor& y, const Epilogue& epilogue, const Tensor& packed,
                     const Tensor& x, const Tensor& weight, const Tensor& bias, Args args) {
   if (x.numel() == 0) return fill_with_bias(y, epilogue, bias);
@@ -49,7 +59,7 @@ void packed_forward(const Tensor& y, const Epilogue& epilogue, const Tensor& pac
     Filters<T> filters{nullptr, b.defined() ? b.data<T>() : nullptr};
     if constexpr (std::is_same_v<T, float>) filters.packed = packed_filters_in(packed, s);
     const Packings packings{filters.packed.panels != nullptr, filters.packed.winograd != nullptr};
-    const ConvAlgorithm algorithm = choose_algorithm<T>(s, packings);
+    const ConvAlgorithm algorithm = algorithm_for_packed<T>(s, packings);
     const bool reads_panels = packings.panels && (algorithm == ConvAlgorithm::kPointwise ||
                                                   algorithm == ConvAlgorithm::kImplicitGemm);
     const Tensor w =
