@@ -12,10 +12,24 @@
 #include "ops/rules.h"
 #include "ops/saved_part.h"
 #include "ops/slots.h"
+#include "ops/tracer.h"
 #include "ops/view_link.h"
 
 namespace sculler::autograd {
 namespace {
+
+// An activation's whole gradient rule is `NAME_backward(grad, what it saved)`. That op, if it may
+// overwrite a large `grad` and so spare a tensor of that size; otherwise null.
+const Op* backward_op_in_place(const Op& op, const Tensor& grad) {
+  constexpr int64_t kLeastElements = 1 << 16;
+  constexpr std::array<std::string_view, 7> kActivations = {
+      "relu", "relu6", "sigmoid", "silu", "hardswish", "gelu", "gelu_tanh"};
+  if (!grad.defined() || !grad.has_storage() || grad.numel() < kLeastElements ||
+      std::ranges::find(kActivations, op.name()) == kActivations.end() || is_grad_enabled() ||
+      current_tracer() != nullptr || !is_exclusive(grad))
+    return nullptr;
+  return &op_table().at(op.name() + "_backward");
+}
 
 class CallNode final : public Node {
  public:
@@ -59,9 +73,7 @@ class CallNode final : public Node {
       if (!saved.part || !saved.part->is_copied()) saved.tensor.get(saved.name);
     }
     if (!grads[0].defined() && outputs_[0].defined()) grads[0] = zeros_like(outputs_[0]);
-    if (!is_grad_enabled() && packed_.empty()) {
-      return op_.grad({grads, outputs_, needed}, grads[0], args_);
-    }
+    if (!is_grad_enabled() && packed_.empty()) return differentiate(grads, needed, args_, outputs_);
 
     ValueList args = args_;
     TensorList outputs = outputs_;
@@ -75,7 +87,7 @@ class CallNode final : public Node {
       outputs[i] = outputs[i].alias();
       attach(outputs[i], Ref<Node>::share(this), i);
     }
-    return op_.grad({grads, outputs, needed}, grads[0], args);
+    return differentiate(grads, needed, args, outputs);
   }
 
   bool picks_part() const override {
@@ -126,6 +138,16 @@ class CallNode final : public Node {
     std::string_view name;
     std::shared_ptr<SavedPart> part;
   };
+
+  Grads differentiate(const TensorList& grads, const Needed& needed, Args args,
+                      const TensorList& outputs) const {
+    if (const Op* backward = backward_op_in_place(op_, grads[0])) {
+      const Tensor& saved = op_.saved_arguments[0] != 0 ? args[0].as<Tensor>() : outputs[0];
+      std::array<Value, 2> operands = {grads[0], saved};
+      if (saved.dtype() == grads[0].dtype()) return call_in_place(*backward, operands);
+    }
+    return op_.grad({grads, outputs, needed}, grads[0], args);
+  }
 
   static const CallNode* maker_of(const Tensor& x) {
     const RefCounted* node = x.impl().grad_node.get();

@@ -358,3 +358,21 @@ def test_a_py_layer_may_run_a_backward_pass_of_its_own():
     x = leaf([2])
     Recompute.apply(x * 1).backward()
     assert x.grad.tolist() == [12]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "name", ["relu", "relu6", "sigmoid", "silu", "hardswish", "gelu", "gelu_tanh"]
+)
+def test_an_activation_overwrites_only_a_gradient_that_nothing_else_holds(name, dtype):
+    x, scale = (sculler.randn([300, 300]).astype(dtype) * 4 for _ in range(2))
+    x.stop_gradient = False
+    y = getattr(sculler._core.ops, name)(x)
+    loss, seed = (y * scale).sum(), scale.clone()
+    with sculler.profiler.Profiler(on_trace_ready=lambda _: None) as profiler:
+        (in_place,) = sculler.grad(loss, x, retain_graph=True)
+    assert f"{name}_backward_" in [event.name for event in profiler.profiler_result.events]
+    (seeded,) = sculler.grad(y, x, seed, retain_graph=True)
+    beside, of_y = sculler.grad(loss, [x, y])
+    assert (seeded == in_place).all() and (beside == in_place).all()
+    assert (seed == scale).all() and (of_y == scale).all()
