@@ -110,6 +110,14 @@ TEST(RowProductTest, CoversEveryLayoutAndSplit) {
   }
 }
 
+TEST(RowProductTest, TakesAFewRowsOfALargeMatrix) {
+  int variant = 0;
+  for (const int64_t m : {2, 7, 12}) {
+    check_product<float>({m, 1040, 1001 + m}, Order::kRows, Order::kRows, variant++);
+    check_product<float>({m, 128, 4099}, Order::kColumns, Order::kDenseRows, variant++);
+  }
+}
+
 TEST(RowProductTest, ReadsAnyNumberOfPanels) {
   constexpr int64_t kDepth = 37;
   for (const int64_t n : {1, 7, 16, 24, 41, 65, 130, 333, 4500, 9001}) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/cpu/balancing.h"
+#include "backends/cpu/caches.h"
 #include "backends/cpu/gemm/blocking.h"
 #include "core/allocator.h"
 
@@ -123,8 +124,55 @@ void sum_panels(const Gemm<float>& p, float* sums) {
   });
 }
 
+// With more registers, the general tiles read a few rows' b quickly enough.
+constexpr bool kTakesFewRows = HWY_TARGET == HWY_AVX2;
+
+// Two vectors from each of kCount rows of b wait in registers, while the rows of sums pass by. With
+// more arithmetic to each load, more streams pay.
+template <int kCount>
+HWY_INLINE void add_rows_to_few(const Gemm<float>& p, int64_t first, int64_t step, float* sums) {
+  constexpr int64_t kWidth = 2 * kLanes<float>;
+  const int64_t m = p.m, n = p.n, stride = p.ldc;
+  float scales[kMostThinRows][kCount];
+  const float* rows[kCount];
+  SCULLER_UNROLL for (int s = 0; s < kCount; ++s) rows[s] = p.b.from(first + s * step, 0).data;
+  for (int64_t i = 0; i < m; ++i) {
+    SCULLER_UNROLL for (int s = 0; s < kCount; ++s) scales[i][s] =
+        *p.a.from(i, first + s * step).data;
+  }
+  for (int64_t col = 0; col < n; col += kWidth) {
+    V left[kCount], right[kCount];
+    SCULLER_UNROLL for (int s = 0; s < kCount; ++s) {
+      left[s] = hn::LoadU(d, rows[s] + col);
+      right[s] = hn::LoadU(d, rows[s] + col + kLanes<float>);
+    }
+    float* to = sums + col;
+    for (int64_t i = 0; i < m; ++i, to += stride) {
+      V left_sum = hn::LoadU(d, to), right_sum = hn::LoadU(d, to + kLanes<float>);
+      SCULLER_UNROLL for (int s = 0; s < kCount; ++s) {
+        const V scale = hn::Set(d, scales[i][s]);
+        left_sum = hn::MulAdd(scale, left[s], left_sum);
+        right_sum = hn::MulAdd(scale, right[s], right_sum);
+      }
+      hn::StoreU(left_sum, d, to);
+      hn::StoreU(right_sum, d, to + kLanes<float>);
+    }
+  }
+}
+
+HWY_INLINE void sum_few_rows(const Gemm<float>& p, float* sums) {
+  constexpr int kCount = 6;
+  std::fill_n(sums, p.m * p.ldc, 0.0F);
+  const int64_t length = p.k / kCount;
+  for (int64_t row = 0; row < length; ++row) add_rows_to_few<kCount>(p, row, length, sums);
+  for (int64_t row = length * kCount; row < p.k; ++row) add_rows_to_few<1>(p, row, 0, sums);
+}
+
+bool takes_few_rows() { return kTakesFewRows; }
+
 // a times b, and nothing else of p. `sums` has room for whole vectors and whole panels.
 void sum_row(const Gemm<float>& p, float* sums) {
+  if (kTakesFewRows && p.m > 1) return sum_few_rows(p, sums);
   if (p.packed_b.data) return sum_panels(p, sums);
   p.b.row_stride == 1 ? sum_columns(p, sums) : sum_rows(p, sums);
 }
@@ -137,6 +185,7 @@ HWY_AFTER_NAMESPACE();
 namespace sculler::cpu {
 
 HWY_EXPORT(sum_row);
+HWY_EXPORT(takes_few_rows);
 
 namespace {
 
@@ -147,26 +196,29 @@ constexpr int64_t kWidestVector = 16;
 constexpr int64_t kThreadElements = 1 << 14;
 constexpr int64_t kPieceElements = 1 << 19;
 
-void sum_block(Gemm<float> p, Interval depth, Interval cols, float* sums) {
+// The rows of `sums` are `stride` apart.
+void sum_block(Gemm<float> p, Interval depth, Interval cols, float* sums, int64_t stride) {
   p.n = cols.size();
   p.k = depth.size();
   p.a = p.a.from(0, depth.begin);
   p.b = p.b.from(depth.begin, cols.begin);
+  p.ldc = stride;
   if (p.packed_b.data) p.packed_b = p.packed_b.from(depth.begin, cols.begin);
   HWY_DYNAMIC_DISPATCH(sum_row)(p, sums);
 }
 
-void finish(const Gemm<float>& p, Interval cols, float* sums) {
-  float* const c = p.c + cols.begin;
+void finish(const Gemm<float>& p, int64_t row, Interval cols, float* sums) {
+  float* const c = p.c + row * p.ldc + cols.begin;
   const int64_t count = cols.size();
   const float alpha = p.alpha;
   for (int64_t j = 0; alpha != 1 && j < count; ++j) sums[j] *= alpha;
   for (int64_t j = 0; p.bias && j < count; ++j) sums[j] += p.bias[cols.begin + j];
   for (int64_t j = 0; p.accumulate && j < count; ++j) sums[j] += c[j];
   std::copy_n(sums, count, c);
-  p.epilogue({0, 1}, cols);
+  p.epilogue({row, row + 1}, cols);
 }
 
+// For one row.
 void share_columns(const Gemm<float>& p, int64_t pieces) {
   const int64_t quantum = p.packed_b.data ? p.packed_b.width : kWidestVector;
   const auto multiply = [&](int64_t begin, int64_t end) {
@@ -175,34 +227,51 @@ void share_columns(const Gemm<float>& p, int64_t pieces) {
       for (Interval left = share_of(piece, pieces, p.n, quantum); left.size() > 0;) {
         const int64_t end_of_block = std::min(left.end, left.begin + kMostCols / quantum * quantum);
         const Interval cols = {std::exchange(left.begin, end_of_block), end_of_block};
-        sum_block(p, {0, p.k}, cols, sums);
-        finish(p, cols, sums);
+        sum_block(p, {0, p.k}, cols, sums, kMostCols);
+        finish(p, 0, cols, sums);
       }
     }
   };
   pieces == 1 ? multiply(0, 1) : balanced_for(pieces, 1, multiply);
 }
 
-// Each piece reads whole rows, and has sums of its own.
+// Each piece reads whole rows of b, and has sums of its own.
 void share_depth(const Gemm<float>& p, int64_t pieces) {
-  const int64_t stride = round_up(p.n, kWidestVector);
-  const Scratch<float> sums(pieces * stride);
+  const int64_t stride = skewed<float>(round_up(p.n, kWidestVector)), size = p.m * stride;
+  const Scratch<float> sums(pieces * size);
   balanced_for(pieces, 1, [&](int64_t begin, int64_t end) {
     for (int64_t piece = begin; piece < end; ++piece) {
-      sum_block(p, share_of(piece, pieces, p.k), {0, p.n}, &sums[piece * stride]);
+      sum_block(p, share_of(piece, pieces, p.k), {0, p.n}, &sums[piece * size], stride);
     }
   });
-  for (int64_t piece = 1; piece < pieces; ++piece) {
-    for (int64_t j = 0; j < p.n; ++j) sums[j] += sums[piece * stride + j];
-  }
-  finish(p, {0, p.n}, sums.data());
+  parallel_for(p.m, ceil_div(kThreadElements, pieces * p.n), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      float* const total = &sums[row * stride];
+      for (int64_t piece = 1; piece < pieces; ++piece) {
+        for (int64_t j = 0; j < p.n; ++j) total[j] += total[piece * size + j];
+      }
+      finish(p, row, {0, p.n}, total);
+    }
+  });
+}
+
+// A b beyond the L2 cache, whose rows are whole steps of the kernel, and deep enough for every
+// thread to repay sums of its own.
+bool suits_few_rows(const Gemm<float>& p) {
+  constexpr int64_t kLeastCols = 128, kDepthPerRow = 8;
+  constexpr int64_t kRowsPerCache = 3;  // more rows gain only if b is likely to be in no cache
+  return p.m <= kMostThinRows && !p.packed_b.data && p.b.col_stride == 1 && p.n >= kLeastCols &&
+         p.n <= kMostCols && p.n % kWidestVector == 0 &&
+         p.n * p.k * int64_t{sizeof(float)} > l2_cache_bytes() * ceil_div(p.m, kRowsPerCache) &&
+         p.k >= num_threads() * p.m * kDepthPerRow && HWY_DYNAMIC_DISPATCH(takes_few_rows)();
 }
 
 }  // namespace
 
 bool suits_row_product(const Gemm<float>& p) {
   constexpr int64_t kLeastRun = 32, kLeastRuns = 4;
-  if (p.m != 1 || p.a.col_stride != 1) return false;
+  if (p.m > 1) return suits_few_rows(p);
+  if (p.a.col_stride != 1) return false;
   if (p.packed_b.data) return true;
   if (p.b.row_stride == 1) return p.k >= kLeastRun && p.n >= kLeastRuns;
   return p.b.col_stride == 1 && p.n >= kLeastRun;
@@ -210,6 +279,7 @@ bool suits_row_product(const Gemm<float>& p) {
 
 void multiply_row(const Gemm<float>& p) {
   constexpr int64_t kMostPieces = 8, kLeastDepth = 32;  // for a thread, and of a piece
+  if (p.m > 1) return share_depth(p, num_threads());
   const int64_t elements = p.n * p.k;
   const int64_t threads = std::min<int64_t>(num_threads(), elements / kThreadElements);
   if (threads <= 1) return share_columns(p, 1);
