@@ -26,9 +26,11 @@ def outputs_and_gradients(layer, run, x, *more):
 
 
 @pytest.mark.parametrize("kind", [nn.SimpleRNN, nn.GRU, nn.LSTM])
-@pytest.mark.parametrize(("size", "direction"), [(21, "bidirect"), (421, "forward")])
+@pytest.mark.parametrize(
+    ("size", "direction"), [(21, "bidirect"), (421, "forward"), (643, "bidirect")]
+)
 def test_the_fused_gradient_is_the_decompositions(kind, size, direction):
-    """The batches make tiles of every height, and threads share the larger size by units."""
+    """The batches make tiles of every height, and threads share the larger sizes by units."""
     layer = kind(3, size, 1, direction)
     exact = copy.deepcopy(layer).astype("float64")
     for batch, steps in [(1, 1), (2, 3), (13, 3)]:

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/balancing.h"
+#include "backends/cpu/caches.h"
 #include "backends/cpu/gemm/microkernels.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/recurrent/sweep.h"
@@ -55,10 +57,10 @@ struct Layer {
   std::array<Sweep, 2> sweeps{};
 };
 
-// Shares `count` items of each direction among threads.
-void share_directions(int64_t directions, int64_t count, int64_t grain,
-                      FunctionRef<void(int64_t direction, Interval items)> body) {
-  parallel_for(directions * count, grain, [&](int64_t begin, int64_t end) {
+// Shares `count` items of each direction among threads, by parallel_for or balanced_for.
+void share_directions(decltype(parallel_for)& share, int64_t directions, int64_t count,
+                      int64_t grain, FunctionRef<void(int64_t direction, Interval items)> body) {
+  share(directions * count, grain, [&](int64_t begin, int64_t end) {
     while (begin < end) {
       const Interval items = {begin % count, std::min(count, begin % count + end - begin)};
       body(begin / count, items);
@@ -77,7 +79,7 @@ void run_stages(
   const int64_t weights = layer.width * layer.size;
   if (weights <= kCachedWeights || num_threads() <= layer.directions) {
     const int64_t grain = grain_for(stages * weights / kProductsPerElement);
-    share_directions(layer.directions, layer.batch, grain,
+    share_directions(parallel_for, layer.directions, layer.batch, grain,
                      [&](int64_t direction, Interval samples) {
                        for (int64_t stage = 0; stage < stages; ++stage)
                          body(direction, stage, samples, {0, layer.size});
@@ -85,12 +87,17 @@ void run_stages(
     return;
   }
   const int64_t grain = grain_for(layer.batch * layer.width * quantum / kProductsPerElement);
+  // Where little of a thread's share would stay in its cache anyway, another may take pieces over.
+  constexpr int64_t kPieceQuanta = 3, kCachesPerShare = 3;
+  const bool balances = layer.directions * weights * int64_t{sizeof(float)} >
+                        num_threads() * kCachesPerShare * l2_cache_bytes();
   for (int64_t stage = 0; stage < stages; ++stage) {
-    share_directions(layer.directions, ceil_div(layer.size, quantum), grain,
-                     [&](int64_t direction, Interval blocks) {
-                       body(direction, stage, {0, layer.batch},
-                            {blocks.begin * quantum, std::min(blocks.end * quantum, layer.size)});
-                     });
+    share_directions(
+        balances ? balanced_for : parallel_for, layer.directions, ceil_div(layer.size, quantum),
+        balances ? std::max(grain, kPieceQuanta) : grain, [&](int64_t direction, Interval blocks) {
+          body(direction, stage, {0, layer.batch},
+               {blocks.begin * quantum, std::min(blocks.end * quantum, layer.size)});
+        });
   }
 }
 

@@ -79,6 +79,15 @@ HWY_NOINLINE void finish(const Sweep& s, const Step& step, int64_t sample,
   for (int g = 0; g < kKept; ++g) units.store(kept[g], s.gates + row * kKept + g * s.size);
 }
 
+// Asks for the lines that `finish` will read, which lie too far apart for the hardware to guess.
+HWY_NOINLINE void fetch_inputs(const Sweep& s, int64_t time, Interval samples, int64_t unit) {
+  const int64_t gates = gate_count(s.kind);
+  for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+    const float* const given = s.projected + s.row(time, sample) * gates + unit;
+    for (int64_t g = 0; g < gates; ++g) hwy::Prefetch(given + g * s.size);
+  }
+}
+
 // A sample's sums are added in one order whatever its tile, so batching never changes a result.
 template <CellKind kKind, int kSamples, int kVectors>
 HWY_NOINLINE void tile(const Sweep& s, const Step& step, const float* packed, int64_t sample,
@@ -137,6 +146,7 @@ void strip(const Sweep& s, const Step& step, const float* packed, Interval sampl
       // Each tile fetches a share of the next weights behind its arithmetic.
       const float* upcoming = next + index % gate_count(kKind) * s.size * kUnits;
       const int64_t height = tile_height(samples.end - sample);
+      fetch_inputs(s, step.time, {sample, sample + height}, unit);
       if (height == 1) tile<kKind, 1, 1>(s, step, packed, sample, unit, upcoming);
       if (height == 2) tile<kKind, 2, 1>(s, step, packed, sample, unit, upcoming);
       if (height == kTile) tile<kKind, kTile, 1>(s, step, packed, sample, unit, upcoming);
@@ -160,8 +170,10 @@ void advance_cells(const Sweep& s, const float* packed, int64_t taken, Interval 
   };
   for (int64_t i = 0; i < strips; ++i) {
     const int64_t first = start(i);
+    const bool is_piece = strips == 1 && units.end < s.size;  // and the next one usually follows
+    const int64_t following = is_piece ? units.end : start(std::min(i + 1, strips - 1));
     strip<kKind>(s, step, packed, samples, {first, std::min(first + kTile * kUnits, units.end)},
-                 start(std::min(i + 1, strips - 1)));
+                 following);
   }
 }
 
