@@ -5,7 +5,10 @@
 
 #include <cmath>
 
+#include "ops/dispatch.h"
 #include "ops/rules.h"
+#include "ops/tracer.h"
+#include "sculler/grad_mode.h"
 #include "sculler/ops/pooling.h"
 
 namespace sculler {
@@ -211,6 +214,29 @@ Axes backward_axes(const NormAxes& n, const Tensor& weight) {
 
 using In = const Tensor&;
 
+constexpr DTypeSet kWide = DType::kFloat32 | DTypeSet(DType::kFloat64);
+
+// Whether nothing else holds the gradient, which is as `x` and large enough for writing over it to
+// pay: fresh memory beyond the cache is read before it is written.
+bool is_spent(In grad, In x) {
+  constexpr int64_t kLeastElements = 1 << 17;
+  if (!grad.has_storage() || grad.numel() < kLeastElements || !x.has_storage()) return false;
+  const TensorImpl& impl = grad.impl();
+  return impl.has_one_owner() && !impl.view && impl.storage->has_one_owner() &&
+         !impl.storage->is_foreign() && &grad.device() == &cpu_device() && !is_grad_enabled() &&
+         current_tracer() == nullptr && grad.is_dense() && grad.has_strides(x.strides());
+}
+
+std::array<Tensor, 3> batch_norm_grads(In g, In x, In weight, In mean, In rstd, double epsilon) {
+  if (!is_spent(g, x) || !kWide.contains(x.dtype()))
+    return batch_norm_backward(g, x, weight, mean, rstd, epsilon);
+  static const Op& apply = op_table().at("batch_norm_input_gradient");
+  const auto [dweight, dbias, grad_scale, scale, shift] =
+      batch_norm_backward_coefficients(g, x, weight, mean, rstd);
+  std::array<Value, 6> args = {g, x, mean, grad_scale, scale, shift};
+  return {call_in_place(apply, args).front(), dweight, dbias};
+}
+
 // Normalises by the batch's statistics. The last result is its biased variance.
 void register_batch_norm(OpTable& ops) {
   ops.add({.schema = "batch_norm(Tensor x, Tensor? weight = None, Tensor? bias = None,"
@@ -233,8 +259,8 @@ void register_batch_norm(OpTable& ops) {
            .grad =
                [](const Backward& b, In g, In x, In weight, In bias, double epsilon) {
                  return needed_grads(
-                     b, batch_norm_backward(g, x, weight, b.output(1), b.output(2), epsilon),
-                     weight, bias);
+                     b, batch_norm_grads(g, x, weight, b.output(1), b.output(2), epsilon), weight,
+                     bias);
                },
            .decompose =
                [](In x, In weight, In bias, double epsilon) {
@@ -261,7 +287,6 @@ Tensor or_filled(const Tensor& vector, const Tensor& like, double value) {
 // with its neighbours. All results have one value per channel.
 void register_batch_norm_coefficients(OpTable& ops) {
   constexpr int kResults = 5;
-  constexpr DTypeSet kWide = DType::kFloat32 | DTypeSet(DType::kFloat64);
   // Gives the mean, rstd, the variance, scale and shift: y = (x - mean) * scale + shift.
   ops.add({.schema = "batch_norm_coefficients(Tensor x, Tensor? weight, Tensor? bias,"
                      " float epsilon) -> Tensor, Tensor, Tensor, Tensor, Tensor",
@@ -295,6 +320,25 @@ void register_batch_norm_coefficients(OpTable& ops) {
                      -mean(products, sets.within) * square(rstd) * grad_scale,
                      -mean(g, sets.within) * grad_scale};
            }});
+  // That last step, as an op that can work in place.
+  ops.add({.schema = "batch_norm_input_gradient(Tensor grad, Tensor x, Tensor mean,"
+                     " Tensor grad_scale, Tensor scale, Tensor shift) -> Tensor",
+           .dtypes = kWide,
+           .shape =
+               [](In grad, In x, Args args) {
+                 require_same_dtype("grad", grad, "x", x);
+                 require_shape("grad", grad, x.shape());
+                 for (const Value& vector : args.subspan(2))
+                   check_parameter("each coefficient", vector.as<Tensor>(), x, {channels_of(x)});
+                 return Spec::of(x);
+               },
+           .decompose =
+               [](In grad, In x, In center, In grad_scale, In scale, In shift) {
+                 Dims shape(x.rank() - 1, 1);
+                 shape[0] = x.dim(1);
+                 return scaled(grad, grad_scale, shape) +
+                        shifted(scaled(x - reshape(center, shape), scale, shape), shift, shape);
+               }});
 }
 
 void register_group_norm(OpTable& ops) {

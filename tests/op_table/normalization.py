@@ -51,6 +51,11 @@ def backward_coefficients(grad, x, weight, mean, rstd):
     return dweight, dbias, grad_scale, slope * dweight * rstd, slope * dbias
 
 
+def input_gradient(grad, x, *vectors):
+    mean, grad_scale, scale, shift = (each.reshape(channel_shape(x)) for each in vectors)
+    return grad * grad_scale + (x - mean) * scale + shift
+
+
 def batch_norm_frozen(x, mean, variance, weight, bias, epsilon):
     shape = channel_shape(x)
     y = (x - mean.reshape(shape)) / np.sqrt(variance.reshape(shape) + epsilon)
@@ -143,6 +148,13 @@ CASES = [
             label=label,
         )
         for label, x, weight in (("images", IMAGES, normal(C)), ("vectors", normal(ROWS, C), None))
+    ),
+    Case(
+        "batch_norm_input_gradient",
+        *(IMAGES, IMAGES, normal(C), VARIANCES, normal(C), normal(C)),
+        ref=input_gradient,
+        paddle=INTERNAL,
+        tolerance=2,
     ),
     frozen(
         "statistics",

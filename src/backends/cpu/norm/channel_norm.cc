@@ -205,6 +205,30 @@ void run_frozen(TensorList& out, In x, In mean, In variance, In weight, In bias,
   });
 }
 
+void run_input_gradient(TensorList& out, In grad, In x, In mean, In grad_scale, In scale,
+                        In shift) {
+  // In place, the result has any layout that `grad` has.
+  const Ints strides = strides_like(out[0], x.shape());
+  const Tensor g = in_layout(grad, strides), input = in_layout(x, strides);
+  const Slabs slabs = Slabs::of_batch(input);
+  const Tensor dx = out[0].has_strides(strides) ? out[0] : g;
+  visit_as<float, double>(x.dtype(), [&]<class T>(T) {
+    const PerChannel<T> means(mean), grad_scales(grad_scale), scales(scale), shifts(shift);
+    slabs.for_each<T>([&](Slab<T>& slab, const Place& place) {
+      const Coefficients<T> k = slab.coefficients();
+      for (int64_t c = 0; c < slabs.shape.channels; ++c) {
+        k.center[c] = means[place.channel + c];
+        k.g_scale[c] = grad_scales[place.channel + c];
+        k.scale[c] = scales[place.channel + c];
+        k.shift[c] = shifts[place.channel + c];
+      }
+      slab.transform(g.data<T>() + place.offset, input.data<T>() + place.offset,
+                     dx.data<T>() + place.offset);
+    });
+  });
+  if (!dx.is_same(out[0])) copy_into(out[0], dx);
+}
+
 // The first result takes the layout of x, which is argument `kX`.
 template <int kX>
 Ints result_strides(int result, const Dims& shape, Args args) {
@@ -215,9 +239,9 @@ Ints result_strides(int result, const Dims& shape, Args args) {
 bool has_elements(const Tensor& x) { return x.numel() > 0; }
 
 void register_channel_norms(KernelTable& kernels) {
+  constexpr DTypeSet kFloats = DType::kFloat32 | DTypeSet(DType::kFloat64);
   const auto add = [&](std::string_view op, Rule<Ints, int, const Dims&> strides,
                        Rule<void, TensorList&> run) {
-    constexpr DTypeSet kFloats = DType::kFloat32 | DTypeSet(DType::kFloat64);
     kernels.add(
         {.op = op, .dtypes = kFloats, .accepts = has_elements, .strides = strides, .run = run});
   };
@@ -248,6 +272,12 @@ void register_channel_norms(KernelTable& kernels) {
                      {.g_scale = out[2], .scale = out[3], .shift = out[4]}, from(out, 0));
       });
   add("batch_norm_frozen", result_strides<0>, run_frozen);
+  kernels.add({.op = "batch_norm_input_gradient",
+               .dtypes = kFloats,
+               .accepts = has_elements,
+               .strides = result_strides<0>,
+               .run = run_input_gradient,
+               .works_in_place = true});
 }
 
 const KernelFamily family(register_channel_norms);

@@ -193,7 +193,7 @@ void Slab<T>::transform(const T* g, const T* x, T* out) {
   const Coefficients<T> c = coefficients();
   for (T* array : {c.center, c.scale, c.shift, c.g_scale}) repeat_per_column(array);
   auto apply = is_interleaved() ? loops_.column_affine : loops_.block_affine;
-  if (is_interleaved() && shape_.rows * shape_.channels * sizeof(T) >= kStreamedBytes &&
+  if (is_interleaved() && out != g && shape_.rows * shape_.channels * sizeof(T) >= kStreamedBytes &&
       shape_.channels * sizeof(T) % kAlignment == 0 &&
       reinterpret_cast<uintptr_t>(out) % kAlignment == 0) {
     apply = loops_.column_affine_streamed;
