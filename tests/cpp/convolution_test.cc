@@ -109,29 +109,30 @@ using Types = testing::Types<float, double>;
 TYPED_TEST_SUITE(ConvolutionTest, Types);
 
 TYPED_TEST(ConvolutionTest, ImplicitGemm) {
-  check<TypeParam>(kImplicitGemm,
-                   {
-                       conv2d(1, 1, 1, axis(1, 1), axis(1, 1)),
-                       conv2d(9, 1, 6, same(28, 3), same(28, 3)),
-                       conv2d(23, 6, 16, axis(14, 5), axis(14, 5)),
-                       conv2d(2, 3, 20, axis(75, 7, 2, 3, 3), axis(70, 7, 2, 3, 3), 1, true),
-                       conv2d(3, 3, 70, axis(33, 8, 8), axis(35, 8, 8), 1, true),
-                       conv2d(3, 96, 131, axis(9, 3, 2, 1, 1), axis(8, 3, 2, 1, 1)),
-                       conv2d(2, 32, 33, axis(45, 1, 2), axis(61, 1, 2)),
-                       conv2d(2, 128, 33, axis(10, 3, 2), axis(8, 3, 2)),  // copied, though unpadded
-                       conv2d(2, 6, 9, axis(11, 3, 2, 0, 3, 2), axis(13, 2, 3, 4, 1, 3), 3),
-                       conv2d(2, 40, 140, same(7, 3), same(6, 3), 2),
-                       conv2d(2, 5, 10, axis(3, 2, 1, 5, 6), axis(2, 3, 1, 4, 4), 5, true),
-                       conv2d(2, 19, 21, axis(10, 2, 2), axis(50, 2, 2)),
-                       conv2d(3, 1, 21, axis(10, 2, 2), axis(62, 2, 2)),
-                       conv2d(1, 2, 7, axis(3, 1), axis(50, 2, 2)),
-                       conv2d(1, 600, 40, axis(5, 1, 2), axis(6, 1, 2)),
-                       conv2d(1, 150, 20, axis(5, 2), axis(6, 2)),
-                       conv2d(1, 8, 64, same(66, 3), same(63, 3)),
-                       conv2d(1, 1, 24, axis(9, 3, 3), axis(124, 4, 4)),
-                       {3, 7, 18, 1, {axis(2500, 4, 2, 1, 2)}},
-                       {2, 4, 6, 2, {axis(9, 2, 2, 1), axis(15, 3, 1, 2, 1, 2), same(17, 3)}},
-                   });
+  check<TypeParam>(
+      kImplicitGemm,
+      {
+          conv2d(1, 1, 1, axis(1, 1), axis(1, 1)),
+          conv2d(9, 1, 6, same(28, 3), same(28, 3)),
+          conv2d(23, 6, 16, axis(14, 5), axis(14, 5)),
+          conv2d(2, 3, 20, axis(75, 7, 2, 3, 3), axis(70, 7, 2, 3, 3), 1, true),
+          conv2d(3, 3, 70, axis(33, 8, 8), axis(35, 8, 8), 1, true),
+          conv2d(3, 96, 131, axis(9, 3, 2, 1, 1), axis(8, 3, 2, 1, 1)),
+          conv2d(2, 32, 33, axis(45, 1, 2), axis(61, 1, 2)),
+          conv2d(2, 128, 33, axis(10, 3, 2), axis(8, 3, 2)),  // copied, though unpadded
+          conv2d(2, 6, 9, axis(11, 3, 2, 0, 3, 2), axis(13, 2, 3, 4, 1, 3), 3),
+          conv2d(2, 40, 140, same(7, 3), same(6, 3), 2),
+          conv2d(2, 5, 10, axis(3, 2, 1, 5, 6), axis(2, 3, 1, 4, 4), 5, true),
+          conv2d(2, 19, 21, axis(10, 2, 2), axis(50, 2, 2)),
+          conv2d(3, 1, 21, axis(10, 2, 2), axis(62, 2, 2)),
+          conv2d(1, 2, 7, axis(3, 1), axis(50, 2, 2)),
+          conv2d(1, 600, 40, axis(5, 1, 2), axis(6, 1, 2)),
+          conv2d(1, 150, 20, axis(5, 2), axis(6, 2)),
+          conv2d(1, 8, 64, same(66, 3), same(63, 3)),
+          conv2d(1, 1, 24, axis(9, 3, 3), axis(124, 4, 4)),
+          {3, 7, 18, 1, {axis(2500, 4, 2, 1, 2)}},
+          {2, 4, 6, 2, {axis(9, 2, 2, 1), axis(15, 3, 1, 2, 1, 2), same(17, 3)}},
+      });
 }
 
 TYPED_TEST(ConvolutionTest, ImplicitGemmWithOneVectorOfOutputs) {
@@ -156,7 +157,12 @@ TEST(ThinConvolutionTest, MatchesTheDefinitionWithAnyFewChannels) {
 }
 
 TYPED_TEST(ConvolutionTest, Pointwise) {
-  check<TypeParam>(kPointwise, {conv2d(3, 37, 70, axis(9, 1), axis(11, 1))});
+  check<TypeParam>(kPointwise, {
+                                   conv2d(3, 37, 70, axis(9, 1), axis(11, 1)),
+                                   conv2d(3, 37, 20, axis(40, 1, 2), axis(31, 1, 3)),
+                                   conv2d(2, 5, 3, axis(2, 1, 2), axis(4, 1)),
+                                   {2, 4, 6, 1, {axis(5, 1, 2), axis(6, 1, 4), axis(3, 1, 2)}},
+                               });
 }
 
 TYPED_TEST(ConvolutionTest, Depthwise) {

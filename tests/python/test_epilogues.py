@@ -155,6 +155,7 @@ def test_work_on_a_larger_shape_is_left_alone():
 # The shapes of x and the weight, then the stride, the padding and the groups.
 CONVOLUTIONS = {
     "pointwise": ((2, 24, 9, 7), (70, 24, 1, 1), 1, 0, 1),
+    "strided pointwise": ((2, 24, 9, 8), (260, 24, 1, 1), 2, 0, 1),
     "depthwise": ((3, 20, 37, 31), (20, 1, 3, 3), 1, 1, 20),
     "strided depthwise": ((3, 20, 17, 11), (20, 1, 3, 3), 2, 1, 20),
     "Winograd, many tiles": ((3, 64, 22, 27), (80, 64, 3, 3), 1, 1, 1),

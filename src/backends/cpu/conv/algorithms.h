@@ -15,6 +15,8 @@ struct ConvPasses {
 };
 
 template <class T>
+ConvPasses<T> pointwise_passes();
+template <class T>
 ConvPasses<T> implicit_gemm_passes();
 template <class T>
 ConvPasses<T> depthwise_passes();

@@ -4,42 +4,10 @@
 #include <type_traits>
 
 #include "backends/cpu/conv/algorithms.h"
-#include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/gemm/microkernels.h"
 
 namespace sculler::cpu {
 namespace {
-
-// A 1x1 convolution with stride 1 is a matrix product over all the pixels of the batch.
-template <class T>
-ConvPasses<T> pointwise_passes() {
-  return {
-      [](const ConvShape& s, const T* x, const Filters<T>& f, T* y, const Epilogue& epilogue) {
-        const int64_t pixels = s.batch * s.in_pixels(), in = s.in_channels, out = s.out_channels;
-        gemm<T>({pixels,
-                 out,
-                 in,
-                 {x, in, 1},
-                 {f.weights, 1, in},
-                 y,
-                 out,
-                 1,
-                 false,
-                 f.bias,
-                 {f.packed.panels, packed_width<T>(out), in},
-                 epilogue});
-      },
-      [](const ConvShape& s, const T* dy, const T* w, T* dx, const Epilogue& epilogue) {
-        const int64_t pixels = s.batch * s.in_pixels(), in = s.in_channels, out = s.out_channels;
-        gemm<T>(
-            {pixels, in, out, {dy, out, 1}, {w, in, 1}, dx, in, 1, false, nullptr, {}, epilogue});
-      },
-      [](const ConvShape& s, const T* x, const T* dy, T* dw) {
-        const int64_t pixels = s.batch * s.in_pixels(), in = s.in_channels, out = s.out_channels;
-        gemm<T>({out, in, pixels, {dy, 1, out}, {x, in, 1}, dw, in});
-      },
-  };
-}
 
 template <class T>
 ConvPasses<T> passes_of(ConvAlgorithm algorithm) {
@@ -52,9 +20,7 @@ ConvPasses<T> passes_of(ConvAlgorithm algorithm) {
   return implicit_gemm_passes<T>();
 }
 
-bool is_pointwise(const ConvAxis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.in == axis.out;
-}
+bool is_pointwise(const ConvAxis& axis) { return axis.kernel == 1 && !axis.reads_padding(); }
 
 bool is_dense_3_tap(const ConvAxis& axis) {
   return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -94,7 +60,11 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& s) {
 template <class T>
 ConvAlgorithm choose_algorithm(const ConvShape& s, Packings packings) {
   using enum ConvAlgorithm;
-  if (supports<T>(kPointwise, s)) return kPointwise;
+  // A copy of the pixels that a stride picks is repaid by this many uses of each.
+  constexpr int64_t kLeastStridedOutputs = 256;
+  if (supports<T>(kPointwise, s) &&
+      (s.in_pixels() == s.out_pixels() || s.out_channels >= kLeastStridedOutputs))
+    return kPointwise;
   if (supports<T>(kDepthwise, s)) return kDepthwise;
   if (can_fold<T>(s) && folded_winograd_relative_cost(s) < 1) return kFoldedWinograd;
   const bool may_transform =
