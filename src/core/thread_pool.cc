@@ -40,9 +40,10 @@ void pause() {
 #endif
 }
 
-// Spins until `done` holds or kSpinTime has passed, and says which.
-template <class Predicate>
-bool spin_until(const Predicate& done) {
+// Spins until `done` holds or kSpinTime has passed, and says which. Now and then it offers its
+// core to other threads, if `yields` holds.
+template <class Done, class Yields>
+bool spin_until(const Done& done, const Yields& yields) {
   std::chrono::steady_clock::time_point deadline;
   for (bool first = true;; first = false) {
     for (int i = 0; i < kSpinsPerYield; ++i) {
@@ -52,7 +53,7 @@ bool spin_until(const Predicate& done) {
     const auto now = std::chrono::steady_clock::now();
     if (first) deadline = now + kSpinTime;
     if (now > deadline) return false;
-    os::yield_thread();  // on a busy machine, the one awaited may need this core
+    if (yields()) os::yield_thread();
   }
 }
 
@@ -71,7 +72,11 @@ class alignas(128) Mailbox {
   std::exception_ptr finish() {
     run_if_posted();
     const auto done = [&] { return state_.load(std::memory_order_acquire) <= kAsleep; };
-    if (!spin_until(done)) {
+    // Any other thread that got the core would keep it for a time slice, and hold up the caller.
+    const auto holds_up_runner = [&] {
+      return runner_core_.load(std::memory_order_relaxed) == os::current_core();
+    };
+    if (!spin_until(done, holds_up_runner)) {
       uint32_t expected = kClaimed;
       state_.compare_exchange_strong(expected, kAwaited);
       while (!done()) os::sleep_while(state_, kAwaited);
@@ -82,7 +87,9 @@ class alignas(128) Mailbox {
   [[noreturn]] void serve() {
     in_region = true;
     for (;;) {
-      if (!spin_until([&] { return state_.load(std::memory_order_relaxed) == kPosted; })) {
+      const auto is_posted = [&] { return state_.load(std::memory_order_relaxed) == kPosted; };
+      // A worker had better lose its core here than in the middle of a part.
+      if (!spin_until(is_posted, [] { return true; })) {
         uint32_t expected = kIdle;
         if (state_.compare_exchange_strong(expected, kAsleep)) {
           while (state_.load() == kAsleep) os::sleep_while(state_, kAsleep);
@@ -109,6 +116,7 @@ class alignas(128) Mailbox {
   void run_if_posted() {
     uint32_t expected = kPosted;
     if (!state_.compare_exchange_strong(expected, kClaimed)) return;
+    runner_core_.store(os::current_core(), std::memory_order_relaxed);
     try {
       (*job_)(part_);
     } catch (...) {
@@ -122,6 +130,7 @@ class alignas(128) Mailbox {
   int part_ = 0;
   std::exception_ptr error_;
   std::atomic<int> caller_core_ = -1;
+  std::atomic<int> runner_core_ = -1;
   std::chrono::steady_clock::time_point next_move_;
 };
 
