@@ -67,7 +67,7 @@ def bench_growth(options: argparse.Namespace) -> None:
             if work.startswith("attention"):  # whose time is quadratic
                 cells += ["", "", ""]
             else:
-                rounds = range(options.rounds // 3 + 1)
+                rounds = range(options.rounds // 4 + 1)
                 turns = [[each.ask("time", 0.2) for each in pair] for _ in rounds]
                 short, long = map(statistics.median, zip(*turns, strict=True))
                 cells += [duration(short), duration(long)]
@@ -115,7 +115,7 @@ def slowdowns_of(work: str, options: argparse.Namespace) -> dict[str, list[float
         neighbour = stack.enter_context(busy_neighbour())
         rounds = [
             [contended_turns(team, neighbour) for team in teams]
-            for _ in range(options.rounds // 2 + 1)
+            for _ in range(options.rounds // 3 + 1)
         ]
     figures = {}
     for team, turns in zip(teams, zip(*rounds, strict=True), strict=True):
