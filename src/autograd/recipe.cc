@@ -116,7 +116,7 @@ Tensor Recipe::compute() const {
   if (read_source_) args[0] = read_source_();
   const bool overwrites =
       read_source_ && op_.keeps_numbers_wide && is_exclusive(args[0].as<Tensor>());
-  const Tensor result = (overwrites ? call_in_place(op_, args) : call(op_, args)).front();
+  Tensor result = (overwrites ? call_in_place(op_, args) : call(op_, args)).front();
   if (result.has_strides(strides_)) return result;
   // An argument that was copied before a write may have another layout.
   Tensor laid_out = Tensor::empty(result.shape(), result.dtype(), strides_, cpu_device());
