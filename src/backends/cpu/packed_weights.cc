@@ -96,19 +96,6 @@ struct Matrices {
         outputs(weight.size(has_rows ? 0 : 1) / groups),
         depth(weight.numel() / (outputs * groups)) {}
 
-  // Sets each element of a dense weight to `element(group, step of depth, output)`.
-  template <class T, class Element>
-  void fill_in(T* weight, const Element& element) const {
-    const int64_t lines = has_rows ? groups * outputs : depth, length = has_rows ? depth : outputs;
-    parallel_for(lines, grain_for(length), [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) {
-        T* to = weight + line * length;
-        for (int64_t i = 0; i < length; ++i)
-          to[i] = has_rows ? element(line / outputs, i, line % outputs) : element(0, line, i);
-      }
-    });
-  }
-
   bool has_rows;
   int64_t groups;
   int64_t outputs;
@@ -130,10 +117,21 @@ int64_t panel_width_in(const Tensor& packed, const Matrices& m) {
 
 Tensor unpack_floats(const Tensor& packed, const Tensor& like, const Matrices& m) {
   Tensor weight = Tensor::empty(like.shape(), like.dtype());
-  const int64_t width = panel_width_in(packed, m), padded = round_up(m.outputs, width);
-  const float* panels = packed.data<float>() + kHeaderSize;
-  m.fill_in(weight.data<float>(), [&](int64_t group, int64_t k, int64_t j) {
-    return panels[(group * padded + j - j % width) * m.depth + k * width + j % width];
+  const int64_t width = panel_width_in(packed, m), per_group = ceil_div(m.outputs, width);
+  parallel_for(m.groups * per_group, grain_for(m.depth * width), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const float* panel = packed.data<float>() + kHeaderSize + index * m.depth * width;
+      const Interval own = block_at(index % per_group, width, m.outputs);
+      const int64_t first = index / per_group * m.outputs + own.begin;
+      float* to = weight.data<float>();
+      if (m.has_rows) {
+        micro_kernels<float>().transpose(panel, width, m.depth, own.size(), to + first * m.depth,
+                                         m.depth);
+        continue;
+      }
+      for (int64_t k = 0; k < m.depth; ++k)
+        std::copy_n(panel + k * width, own.size(), to + k * m.outputs + first);
+    }
   });
   return weight;
 }
@@ -144,11 +142,17 @@ Tensor unpack_levels(const Tensor& packed, const Tensor& like, const Matrices& m
       Tensor::empty(like.shape(), like.dtype(), channels_last_strides(like.shape()), cpu_device());
   const uint8_t flip = like.dtype() == DType::kUInt8 ? 0x80 : 0;
   const int64_t group_bytes = PackedWeights::bytes(m.depth, m.outputs);
-  m.fill_in(weight.data<uint8_t>(), [&](int64_t group, int64_t k, int64_t j) {
-    const int8_t* panel = PackedWeights(packed.bytes() + group * group_bytes, m.outputs).panels +
-                          j / kPanelColumns * int8::panel_bytes(m.depth);
-    const int8_t level = panel[k / kQuad * kQuadBytes + j % kPanelColumns * kQuad + k % kQuad];
-    return static_cast<uint8_t>(static_cast<uint8_t>(level) ^ flip);
+  const int64_t step = m.has_rows ? 1 : m.outputs;
+  parallel_for(m.groups * m.outputs, grain_for(m.depth), [&](int64_t begin, int64_t end) {
+    for (int64_t output = begin; output < end; ++output) {
+      const PackedWeights group(packed.bytes() + output / m.outputs * group_bytes, m.outputs);
+      const int64_t j = output % m.outputs;
+      const int8_t* column =
+          group.panels + j / kPanelColumns * int8::panel_bytes(m.depth) + j % kPanelColumns * kQuad;
+      uint8_t* to = weight.data<uint8_t>() + output * (m.has_rows ? m.depth : 1);
+      for (int64_t k = 0; k < m.depth; ++k)
+        to[k * step] = static_cast<uint8_t>(column[k / kQuad * kQuadBytes + k % kQuad]) ^ flip;
+    }
   });
   return weight;
 }
