@@ -256,7 +256,7 @@ def check_updates_in_place():
         address = param._local_value().data_ptr()
         with growth_below(2.2 * 64 * 256 * 4):
             optimizer._create_all_state()
-        _core.start_recording(False)
+        _core.start_recording(False, False)
         with communication() as calls:
             optimizer.step()
         events, _ = _core.stop_recording()

@@ -24,7 +24,7 @@ def live_bytes():
 
 def steps_of(run):
     """The names of the compiled steps that `run` makes."""
-    _core.start_recording(False)
+    _core.start_recording(False, False)
     try:
         run()
     finally:
