@@ -19,12 +19,27 @@ bool is_broadcast(const Tensor& x, const Dims& shape) {
   return false;
 }
 
+// From channels-last to a few large planes: the prefetcher follows only long runs in each.
+constexpr int64_t kMostPlanes = 128, kPlaneRun = 512;
+
+bool makes_planes(const Traversal& traversal) {
+  return traversal.transposes() && traversal.rows() <= kMostPlanes &&
+         traversal.cols() >= 4 * kPlaneRun;
+}
+
 int64_t copy_capacity(const Traversal& traversal) {
   if (!traversal.transposes()) return kRunElements;
-  // From channels-last to a few large planes: the prefetcher follows only long runs in each.
-  constexpr int64_t kMostPlanes = 128, kPlaneRun = 512;
-  const bool has_planes = traversal.rows() <= kMostPlanes && traversal.cols() >= 4 * kPlaneRun;
-  return std::max(kSquareElements, has_planes ? traversal.rows() * kPlaneRun : 0);
+  return std::max(kSquareElements, makes_planes(traversal) ? traversal.rows() * kPlaneRun : 0);
+}
+
+// Planes this large would push their own source out of the caches.
+bool streams_planes(const Traversal& traversal, int64_t elements) {
+  constexpr int64_t kLeastElements = 2 << 20, kLeastPlanes = 8;
+  if (elements < kLeastElements || !makes_planes(traversal)) return false;
+  const Tile &to = traversal.first_tiles()[0], &from = traversal.first_tiles()[1];
+  return traversal.rows() >= kLeastPlanes && to.dtype == from.dtype &&
+         item_size(to.dtype) == sizeof(float) && to.col_stride == 1 &&
+         from.col_stride == traversal.rows();
 }
 
 }  // namespace
@@ -45,10 +60,11 @@ void copy_into(const Tensor& target, const Tensor& source) {
   }
   // Copying an element is half the work of computing one.
   const int64_t work = traversal.tile_rows() * traversal.tile_cols() / 2 + 1;
+  const auto copy = streams_planes(traversal, target.numel()) ? stream_transposed_tile : copy_tile;
   balanced_stream(traversal.tile_count(), work, [&](int64_t begin, int64_t end) {
     traversal.for_each_tile(begin, end,
-                            [](const Traversal::Tiles& tiles, int64_t rows, int64_t cols) {
-                              copy_tile(tiles[0], tiles[1], rows, cols);
+                            [&](const Traversal::Tiles& tiles, int64_t rows, int64_t cols) {
+                              copy(tiles[0], tiles[1], rows, cols);
                             });
   });
 }

@@ -247,7 +247,6 @@ class Correlation : TiledPass {
                                    .accumulate = ins.begin > 0,
                                    .later = later,
                                    .is_adjacent = true};
-    if (!filters.are_cached) product.upcoming_count = b.point_stride;
     if (fetches_inputs) product.upcoming_count = inputs.point_stride;
     for (int point = 0; point < kWinogradPoints; ++point) {
       const Interval rows = tiles.needs.of(point), depth = channels_.of(point, ins);
@@ -259,6 +258,7 @@ class Correlation : TiledPass {
       const int next = (point + 1) % kWinogradPoints;
       product.rows = rows.size();
       product.depth = depth.size();
+      if (!filters.are_cached) product.upcoming_count = depth.size() * width;
       product.a = {inputs.at(point, rows.begin) + depth.begin, inputs.row_stride};
       const float* panel = b.at(point);
       for (int64_t col = 0; col < cols; col += width) {

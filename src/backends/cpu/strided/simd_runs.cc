@@ -29,6 +29,22 @@ void fill(uint32_t* to, uint32_t value, int64_t count) {
   if (i < count) hn::StoreN(values, d, to + i, count - i);
 }
 
+void stream(uint32_t* to, const uint32_t* from, int64_t count, uintptr_t upcoming) {
+  const hn::RebindToUnsigned<Tag> d;
+  // Only whole cache lines go past the caches: a part of one would be slow to write.
+  constexpr int64_t kLine = 16;
+  int64_t i = 0;
+  for (; i < count && reinterpret_cast<uintptr_t>(to + i) % (kLine * sizeof(*to)) != 0; ++i)
+    to[i] = from[i];
+  for (; i + kLine <= count; i += kLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(upcoming + i * sizeof(*to)), 0, 2);
+    for (int64_t j = i; j < i + kLine; j += kLanes) hn::Stream(hn::LoadU(d, from + j), d, to + j);
+  }
+  for (; i < count; ++i) to[i] = from[i];
+}
+
+void flush_stream() { hwy::FlushStream(); }
+
 template <class Half, class Lane, bool kIsVectorised>
 void widen(void* to, const void* from, int64_t count) {
   auto* target = static_cast<float*>(to);
@@ -59,7 +75,10 @@ void narrow(void* to, const void* from, int64_t count) {
   for (; i < count; ++i) static_cast<Half*>(to)[i] = Half(source[i]);
 }
 
-constexpr SimdRuns kTable = {fill, widen<Float16, hwy::float16_t, kConvertsFloat16>,
+constexpr SimdRuns kTable = {fill,
+                             stream,
+                             flush_stream,
+                             widen<Float16, hwy::float16_t, kConvertsFloat16>,
                              narrow<Float16, hwy::float16_t, kConvertsFloat16>,
                              widen<BFloat16, hwy::bfloat16_t, true>,
                              narrow<BFloat16, hwy::bfloat16_t, true>};

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/gemm/microkernels.h"
 #include "backends/cpu/strided/simd_runs.h"
+#include "core/allocator.h"
 #include "core/element.h"
 
 namespace sculler::cpu {
@@ -121,6 +122,24 @@ void copy_tile(const Tile& to, const Tile& from, int64_t rows, int64_t cols) {
   } else {
     convert_tile(to, from, rows, cols);
   }
+}
+
+void stream_transposed_tile(const Tile& to, const Tile& from, int64_t rows, int64_t cols) {
+  constexpr int64_t kCols = 128, kStride = skewed<float>(kCols), kItem = sizeof(uint32_t);
+  const SimdRuns& runs = simd_runs();
+  const Scratch<uint32_t> buffer(rows * kStride);
+  const Tile staged = {reinterpret_cast<std::byte*>(buffer.data()), to.dtype, kStride, 1};
+  Tile block = from;
+  for (int64_t col = 0; col < cols; col += kCols) {
+    const int64_t width = std::min(kCols, cols - col);
+    transpose_items<float>(staged, block, rows, width);
+    block.data += rows * width * kItem;
+    for (int64_t i = 0; i < rows; ++i) {
+      runs.stream(reinterpret_cast<uint32_t*>(to.row(i)) + col, &buffer[i * kStride], width,
+                  reinterpret_cast<uintptr_t>(block.data) + i * width * kItem);
+    }
+  }
+  runs.flush_stream();
 }
 
 }  // namespace sculler::cpu

@@ -48,4 +48,8 @@ constexpr int64_t tile_capacity(DType dtype) {
 // If the dtypes differ, rows * cols must be within the capacity of both.
 void copy_tile(const Tile& to, const Tile& from, int64_t rows, int64_t cols);
 
+// Transposes 4-byte items past the caches, which spares reading the target first. `from` is dense
+// with contiguous columns, and `to` has contiguous rows.
+void stream_transposed_tile(const Tile& to, const Tile& from, int64_t rows, int64_t cols);
+
 }  // namespace sculler::cpu
