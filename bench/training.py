@@ -73,7 +73,8 @@ def bench_training(work: str, options: argparse.Namespace) -> None:
             for each in able
             if not each.is_peer
         }
-    beyond = {name: peak - imports - state for name, (peak, imports) in peaks.items()}
+    # A compiled step may never hold all the gradients at once.
+    beyond = {name: max(peak - imports - state, 0) for name, (peak, imports) in peaks.items()}
     print_table(
         [training.title, "Step", "Peak MiB", "Beyond imports, weights, gradients and state"],
         [

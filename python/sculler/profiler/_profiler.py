@@ -190,8 +190,8 @@ class Profiler:
         records, dropped = _core.stop_recording()
         origin = min((record[3] for record in records), default=0)
         events = [
-            Event(name, CATEGORIES[category], thread, start - origin, end - origin, *details)
-            for name, category, thread, start, end, *details in records
+            Event(name, CATEGORIES[category], thread, start - origin, end - origin, shapes, *work)
+            for name, category, thread, start, end, shapes, *work in records
         ]
         self.profiler_result = ProfilerResult(events, dropped)
         self.on_trace_ready(self)
