@@ -19,6 +19,9 @@ constexpr size_t kMostUnrolledSteps = 512;
 // For reloading what lives in memory.
 constexpr int kSpareRegisters = 2;
 constexpr int kFewestFreeRegisters = 6;
+// A body of this many steps waits on its polynomials, and loses less by spilling a few values.
+constexpr size_t kLongChain = 24;
+constexpr int kRoomOfLongChain = 28;
 
 // What does not change along a row is computed before its loop. That, constants and running totals
 // have homes in memory, or in the registers that the loop leaves over.
@@ -235,8 +238,8 @@ class Selector {
 
   void choose_unroll(const Steps& single) {
     const Pressure pressure = measure_pressure(single, values_);
-    const int room =
-        vector_registers_of(target_) - kSpareRegisters - static_cast<int>(totals_.size());
+    int room = vector_registers_of(target_) - kSpareRegisters - static_cast<int>(totals_.size());
+    if (single.size() >= kLongChain) room = std::max(room, kRoomOfLongChain);
     for (int unroll = 2; unroll <= kMostUnrolled; unroll *= 2) {
       if (unroll * pressure.vectors <= room && unroll * pressure.masks < kTailRegister &&
           unroll * single.size() <= kMostUnrolledSteps) {
