@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/caches.h"
 #include "backends/cpu/gemm/microkernels.h"
 #include "codegen/epilogues.h"
 #include "core/allocator.h"
@@ -234,8 +235,22 @@ void EpilogueLaunch::run(const std::byte* const* operands, std::byte* const* res
   }
   const auto finish_block = [&](Interval rows, Interval cols) { finish(ports, rows, cols); };
   const cpu::Epilogue::Body body = finish_block;
-  kernel.anchor_->run(tensor_at(product, result_layout_, kernel.product_type_.dtype()),
-                      kernel.routine_ ? cpu::Epilogue(&body) : cpu::Epilogue(), arguments);
+  // Matrices that lie beyond the L2 cache are fetched behind the product's arithmetic.
+  SmallVector<cpu::Epilogue::Stream, cpu::Epilogue::kMostStreams> streams;
+  constexpr int64_t kFloatBytes = sizeof(float);
+  const bool is_large =
+      row_sizes_.size() == 1 && row_sizes_[0] * columns_ * kFloatBytes > cpu::l2_cache_bytes();
+  for (int i = 1; is_large && i < ports.size() && streams.size() < cpu::Epilogue::kMostStreams;
+       ++i) {
+    if (walks_[i].column_stride != kFloatBytes || walks_[i].row_strides[0] == 0) continue;
+    streams.push_back(
+        {reinterpret_cast<const float*>(ports[i]), walks_[i].row_strides[0] / kFloatBytes});
+  }
+  kernel.anchor_->run(
+      tensor_at(product, result_layout_, kernel.product_type_.dtype()),
+      kernel.routine_ ? cpu::Epilogue(&body, {streams.data(), static_cast<size_t>(streams.size())})
+                      : cpu::Epilogue(),
+      arguments);
 }
 
 void EpilogueLaunch::finish(const Addresses& ports, Interval rows, Interval cols,

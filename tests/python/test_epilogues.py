@@ -63,6 +63,7 @@ def _restores_threads():
 PRODUCTS = {
     "small": (5, 7, 3),
     "blocks of rows and columns": (101, 40, 700),
+    "beyond the cache": (1030, 6, 520),
     "blocks of depth": (53, 1100, 70),
     "threads split the depth": (20, 9000, 19),
     "streamed weights": (3, 300, 200),

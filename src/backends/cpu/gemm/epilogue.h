@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/gemm/blocking.h"
+#include "backends/cpu/gemm/prefetcher.h"
 #include "core/function_ref.h"
 
 namespace sculler::cpu {
@@ -14,8 +16,16 @@ class Epilogue {
  public:
   using Body = FunctionRef<void(Interval rows, Interval cols)>;
 
+  // Another matrix of the result's size that the body reads or writes.
+  struct Stream {
+    const float* data;
+    int64_t row_stride;
+  };
+  static constexpr int kMostStreams = 2;
+
   Epilogue() = default;  // does nothing
-  explicit Epilogue(const Body* body) : body_(body) {}
+  explicit Epilogue(const Body* body, std::span<const Stream> streams = {})
+      : body_(body), streams_(streams) {}
 
   explicit operator bool() const { return body_ != nullptr; }
 
@@ -32,8 +42,18 @@ class Epilogue {
     (*body_)({row_ + rows.begin, row_ + rows.end}, {col_ + cols.begin, col_ + cols.end});
   }
 
+  // Fills a prefetcher for each stream of a block that is about to be computed, and counts them.
+  int fetch(Interval rows, Interval cols, int64_t instalments, Prefetcher* later) const {
+    for (const auto& [data, stride] : streams_) {
+      *later++ = {data + (row_ + rows.begin) * stride + col_ + cols.begin, rows.size(), cols.size(),
+                  stride, instalments};
+    }
+    return static_cast<int>(streams_.size());
+  }
+
  private:
   const Body* body_ = nullptr;
+  std::span<const Stream> streams_;
   int64_t row_ = 0;
   int64_t col_ = 0;
 };

@@ -160,8 +160,8 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
   const int64_t a_step = blocking.packs_a ? 1 : p.a.col_stride;
   for (int64_t i = 0; a_step != 1 && i < p.k; ++i) depth_offsets[i] = i * a_step;
 
-  Prefetcher later[2];
-  auto& [next_a, next_b] = later;
+  Prefetcher later[2 + Epilogue::kMostStreams];
+  Prefetcher &next_a = later[0], &next_b = later[1];
   if (blocking.packs_b && next.n > 0) {
     next_b = prefetch(next.b, next.k, next.n, ceil_div(p.m, blocking.rows) * panel_count);
   }
@@ -174,10 +174,10 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
     product.rows = blocking.rows_from(row, p.m);
     product.a = {p.a.from(row, 0).data, p.a.row_stride};
     if (blocking.packs_a) {
-      T* const rows = packed_a + row * blocking.a_stride();
+      T* const packed = packed_a + row * blocking.a_stride();
       if (starts_layer)
-        kernels.pack(p.a.from(row, 0), product.rows, p.k, blocking.a_stride(), rows);
-      product.a = {rows, blocking.a_stride()};
+        kernels.pack(p.a.from(row, 0), product.rows, p.k, blocking.a_stride(), packed);
+      product.a = {packed, blocking.a_stride()};
     }
     // The rows of a large `a` come from memory, so each block of them fetches the next.
     const bool is_last = row + product.rows == p.m;
@@ -187,15 +187,22 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
     next_a = {};
     const bool packs_next = is_last ? next.a.data != p.a.data : starts_layer;
     if (owner.n > 0 && (blocking.packs_a ? packs_next : blocking.fetches_a)) {
-      const MatrixView<T> rows = owner.a.from(next_row, 0);
+      const MatrixView<T> ahead = owner.a.from(next_row, 0);
       const int64_t count = blocking.rows_from(next_row, p.m);
-      if (rows.col_stride == 1 && rows.row_stride == owner.k && !p.packed_b.data) {
-        adjacent_rows = {rows.data, static_cast<size_t>(count * owner.k)};
+      if (ahead.col_stride == 1 && ahead.row_stride == owner.k && !p.packed_b.data) {
+        adjacent_rows = {ahead.data, static_cast<size_t>(count * owner.k)};
       } else {
-        next_a = prefetch(rows, count, owner.k, panel_count);
+        next_a = prefetch(ahead, count, owner.k, panel_count);
       }
     }
-    product.later = {later, next_a.instalment() + next_b.instalment() > 0 ? std::size(later) : 0};
+    const Interval rows = {row, row + product.rows};
+    // They are fetched by the last panel but one.
+    const size_t streams =
+        kernels.unrolls
+            ? p.epilogue.fetch(rows, {0, p.n}, std::max<int64_t>(panel_count - 1, 1), later + 2)
+            : 0;
+    const bool fetches = streams > 0 || next_a.instalment() + next_b.instalment() > 0;
+    product.later = {later, fetches ? 2 + streams : 0};
     for (int64_t col = 0; col < p.n; col += width) {
       product.cols = std::min(width, p.n - col);
       product.b = col < unpacked ? p.b.data + col : panels.from(0, col - unpacked).data;
@@ -218,7 +225,7 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
       product.upcoming_count = std::ssize(upcoming);
       kernels.multiply_panel(product);
     }
-    p.epilogue({row, row + product.rows}, {0, p.n});
+    p.epilogue(rows, {0, p.n});
   }
 }
 
