@@ -60,6 +60,8 @@ std::optional<std::string> form_of_filters(const Node& conv) {
   switch (cpu::choose_algorithm<float>(s, {.panels = true, .winograd = may_transform})) {
     case cpu::ConvAlgorithm::kDepthwise:
       return "taps";
+    case cpu::ConvAlgorithm::kPointwise:  // a single filter is read in place
+      return s.out_channels == 1 ? std::nullopt : std::optional("rows");
     case cpu::ConvAlgorithm::kWinograd:
       if (may_transform) return "winograd";
       [[fallthrough]];

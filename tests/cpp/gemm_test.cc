@@ -138,6 +138,23 @@ TEST(RowProductTest, ReadsAnyNumberOfPanels) {
   }
 }
 
+TEST(PackedProductTest, NeverReadsThePlainOperand) {
+  for (int sizes = 0; sizes < 27; ++sizes) {
+    constexpr std::array<int64_t, 3> kSizes = {1, 2, 40};
+    const int64_t m = kSizes[sizes % 3], n = kSizes[sizes / 3 % 3], k = kSizes[sizes / 9];
+    const std::vector<float> ones(m * k + k * n, 1), decoy(k * n, 2);
+    on_every_target([&] {
+      const int64_t width = packed_width<float>(n);
+      std::vector<float> panels(k * round_up(n, width)), c(m * n);
+      pack_matrix<float>({ones.data(), 1, k}, k, n, panels.data());
+      Gemm<float> p = {m, n, k, {ones.data(), k, 1}, {decoy.data(), 1, k}, c.data(), n};
+      p.packed_b = {panels.data(), width, k};
+      gemm(p);
+      EXPECT_EQ(c, std::vector<float>(m * n, k)) << m << "x" << n << "x" << k;
+    });
+  }
+}
+
 TYPED_TEST(GemmTest, TallOperandInManyPieces) {
   check_product<TypeParam>({20011, 41, 48}, Order::kDenseRows, Order::kColumns, 2);
   check_product<TypeParam>({2503, 83, 33}, Order::kDenseRows, Order::kRows, 1);

@@ -1,6 +1,7 @@
 """A predictor holds its weights once, and can still give every path the plain ones."""
 
 import gc
+import itertools
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -89,6 +90,37 @@ print(sculler._core.memory_stats()["peak_bytes"])
 """
     peak = run(sys.executable, "-c", script, tmp_path / "model.json", env=environment()).stdout
     assert int(peak) < 1.3 * size_of(model)
+
+
+class Thin(nn.Layer):
+    """Every pair of small sizes, where kernels take shortcuts."""
+
+    def __init__(self, biased):
+        super().__init__()
+        self.pairs = list(itertools.product((1, 2, 17), repeat=2))
+        forms = [(1, 1), (1, 2), (3, 1), (5, 1), (7, 2)]
+        self.convolutions = nn.LayerList(
+            nn.Conv2D(*pair, kernel, stride, kernel // 2, bias_attr=biased)
+            for pair, (kernel, stride) in itertools.product(self.pairs, forms)
+        )
+        self.linears = nn.LayerList(nn.Linear(*pair, bias_attr=biased) for pair in self.pairs)
+
+    def forward(self, x):
+        rows = x.transpose([0, 2, 3, 1])
+        return [
+            *(layer(x[:, : layer.weight.shape[1]]) for layer in self.convolutions),
+            *(layer(rows[..., : layer.weight.shape[0]]) for layer in self.linears),
+        ]
+
+
+@pytest.mark.parametrize("biased", [None, False])
+def test_no_shortcut_reads_the_weight_that_was_given_up(tmp_path, biased):
+    model = Thin(biased)
+    sculler.jit.save(model, str(tmp_path / "model"), [InputSpec([None, 17, None, None])])
+    predictor = load(tmp_path / "model.json")
+    for batch, side in [(1, 1), (3, 2), (1, 24)]:
+        x = normal(batch, 17, side, side)
+        assert_same(predictor.run([x]), model(x), 2e-5)
 
 
 def seen_op_by_op(predictor):

@@ -233,7 +233,7 @@ void multiply_block(const MicroKernels<T>& kernels, const Blocking<T>& blocking,
 template <class T>
 void gemm_serial(const MicroKernels<T>& kernels, const Gemm<T>& p,
                  std::span<const T> upcoming = {}) {
-  if (std::min(p.m, p.n) == 1 && p.a.col_stride == 1 && p.b.row_stride == 1) {
+  if (std::min(p.m, p.n) == 1 && p.a.col_stride == 1 && p.b.row_stride == 1 && !p.packed_b.data) {
     return store_each(p, [&](int64_t i, int64_t j) {
       return kernels.dot(p.a.from(i, 0).data, p.b.from(0, j).data, p.k);
     });
@@ -461,7 +461,7 @@ template <class T>
 void gemm(const Gemm<T>& p) {
   if (p.m == 0 || p.n == 0) return;
   if (p.k == 0) return store_each(p, [](int64_t, int64_t) { return T{0}; });
-  if (p.n == 1 && p.ldc == 1 && p.a.row_stride == 1 && !p.bias) {
+  if (p.n == 1 && p.ldc == 1 && p.a.row_stride == 1 && !p.bias && !p.packed_b.data) {
     // A column of results would fill one lane; as a row it fills them all.
     multiply<T>({1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, p.alpha, p.accumulate});
     return p.epilogue({0, p.m}, {0, 1});
