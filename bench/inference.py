@@ -11,8 +11,6 @@ from pathlib import Path
 from comparisons import PEER_TITLES, Comparison, Group, comparisons, memory_cell
 from contender import RUNTIMES, Contender, WorkerError, environment_for, interpreter_for
 from inference_models import (
-    MODELS,
-    ONNX_MODELS,
     SHARED_MODELS,
     at_batch,
     folder_of,
@@ -24,7 +22,14 @@ from inference_models import (
     split_batch,
     weight_bytes_of,
 )
-from racing import EAGER, agreeing, best_peer, contenders_for, race_with_limits
+from racing import (
+    EAGER,
+    agreeing,
+    best_peer,
+    contenders_for,
+    going_on_after_failure,
+    race_with_limits,
+)
 from report import duration, print_table, verdict
 from roofline import Calls, print_costliest_ops, share_of_limit
 from workloads import FRESH
@@ -125,14 +130,10 @@ def compare_latencies(model: str, options: argparse.Namespace) -> Comparison:
     return Comparison(group, title_of(model), ours, times, share)
 
 
-def bench_inference(options: argparse.Namespace) -> None:
-    for model in chosen_models(list(MODELS), options):
-        comparisons.append(compare_latencies(model, options))
-
-
-def bench_onnx_inference(options: argparse.Namespace) -> None:
-    for model in chosen_models(list(ONNX_MODELS), options):
-        comparisons.append(compare_latencies(model, options))
+def bench_latencies(names: Sequence[str], options: argparse.Namespace) -> None:
+    for model in chosen_models(names, options):
+        with going_on_after_failure(model):
+            comparisons.append(compare_latencies(model, options))
 
 
 def bench_inference_memory(options: argparse.Namespace) -> None:

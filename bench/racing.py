@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from contender import Contender, WorkerError
-from report import versions
+from report import failures, versions
 from roofline import Limits, fma_peak, machine_limits
 
 TURN_SECONDS = 0.1
@@ -45,6 +45,16 @@ def contenders_for(
         for contender in contenders:
             versions[contender.framework] = contender.ask("version")
         yield contenders
+
+
+@contextlib.contextmanager
+def going_on_after_failure(work: str) -> Iterator[None]:
+    """So that one row cannot cost an hour's others. The run still ends in an error."""
+    try:
+        yield
+    except (WorkerError, SystemExit) as failure:
+        print(f"{work} FAILS: {failure}\n")
+        failures.append(work)
 
 
 def agreeing(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 # Of the section that is running. A row is a dict by the header's cells.
 tables: list[list[dict[str, str]]] = []
 versions: dict[str, str] = {}
+failures: list[str] = []
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

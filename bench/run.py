@@ -18,9 +18,8 @@ from footprint import bench_import, bench_library_size
 from generation import bench_generation
 from inference import (
     bench_first_result,
-    bench_inference,
     bench_inference_memory,
-    bench_onnx_inference,
+    bench_latencies,
 )
 from inference_models import MODELS, ONNX_MODELS, QUANTIZED_MODELS
 from loading import bench_loader
@@ -31,6 +30,7 @@ from planning import MODELS as PLANNED_MODELS
 from planning import bench_large_plan, bench_plans
 from products import bench_products
 from quantized import bench_quantized
+from racing import going_on_after_failure
 from roofline import bench_limits
 from serving import bench_serving
 from slimming import bench_slim
@@ -48,8 +48,8 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "first-call": bench_first_call,
     "scaling": bench_scaling,
     "import": bench_import,
-    "inference": bench_inference,
-    "onnx-inference": bench_onnx_inference,
+    "inference": functools.partial(bench_latencies, list(MODELS)),
+    "onnx-inference": functools.partial(bench_latencies, list(ONNX_MODELS)),
     "inference-memory": bench_inference_memory,
     "threads": bench_threads,
     "generation": bench_generation,
@@ -128,6 +128,7 @@ def write_results(sections: dict[str, Any], options: argparse.Namespace) -> None
         "machine": machine_of(options),
         "versions": report.versions,
         "rounds": options.rounds,
+        "failures": report.failures,
         "comparisons": [row.as_json() for row in comparisons],
         "tables": sections,
     }
@@ -143,12 +144,15 @@ def main() -> None:
     if options.avx2:
         os.environ["SCULLER_ISA"] = "avx2"
     for name in options.only:
-        SECTIONS[name](options)
+        with going_on_after_failure(name):
+            SECTIONS[name](options)
         sections[name] = report.tables.copy()
         report.tables.clear()
         write_results(sections, options)  # so that a run that is stopped loses only one section
     print_summary()
     print(f"{machine_of(options)}; {', '.join(report.versions.values())}")
+    if report.failures:
+        raise SystemExit(f"these could not be measured: {', '.join(report.failures)}")
 
 
 if __name__ == "__main__":
