@@ -1,6 +1,6 @@
 import numpy as np
 
-from op_table.case import Case, M, N, normal, uniform
+from op_table.case import Case, Differs, M, N, normal, uniform
 from op_table.unary import erf
 
 
@@ -71,7 +71,14 @@ CASES = [
     row("hardtanh", np.clip, -2.0, 3.0),
     row("softplus", softplus),
     row("softplus", softplus, 2.0, 5.0),
-    Case("softplus", normal(N, M), uniform(0.5, 2, [M]), ref=softplus, label="learnt"),
+    Case(
+        "softplus",
+        normal(N, M),
+        uniform(0.5, 2, [M]),
+        ref=softplus,
+        label="learnt",
+        paddle=Differs("Paddle's beta is a number"),
+    ),
     row("mish", lambda x: x * np.tanh(np.logaddexp(0, x))),
     row("softsign", lambda x: x / (1 + np.abs(x))),
     row("tanhshrink", lambda x: x - np.tanh(x)),
