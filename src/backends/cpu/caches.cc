@@ -12,6 +12,12 @@ namespace {
 
 std::optional<int64_t> reported_l2_bytes() {
 #ifdef __x86_64__
+  // Its answer would depend on the core that asks first, and with it the order of sums.
+  constexpr unsigned kFeatureLeaf = 7, kHasUnlikeCores = 1U << 15;
+  unsigned eax = 0, ebx = 0, ecx = 0, features = 0;
+  __get_cpuid_count(kFeatureLeaf, 0, &eax, &ebx, &ecx, &features);
+  if ((features & kHasUnlikeCores) != 0) return std::nullopt;
+
   // Intel and AMD list their caches alike, under different leaves.
   constexpr unsigned kIntelLeaf = 4, kAmdLeaf = 0x8000001D, kMostCaches = 8;
   for (const unsigned leaf : {kIntelLeaf, kAmdLeaf}) {

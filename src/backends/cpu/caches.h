@@ -5,8 +5,8 @@
 
 namespace sculler::cpu {
 
-// One core's, held between 256 KiB and 2 MiB. A processor that does not tell is taken to have 1
-// MiB.
+// One core's, held between 256 KiB and 2 MiB. A processor that does not tell, or has two kinds of
+// core, is taken to have 1 MiB.
 int64_t l2_cache_bytes();
 
 }  // namespace sculler::cpu
