@@ -115,7 +115,8 @@ def title_of(model: str) -> str:
 
 def compare_latencies(model: str, options: argparse.Namespace) -> Comparison:
     name, batch = split_batch(model)
-    judge = "onnxruntime" if is_onnx(model) else "paddle-inference"
+    # Paddle's oneDNN kernels give NaN for the Llama-style decoder.
+    judge = "onnxruntime" if is_onnx(model) or name in FRESH else "paddle-inference"
     with contenders_for([EAGER, *peers_for(model)], options, WORKER) as contenders:
         able = agreeing(contenders, model, judge, axis=1)
         times, limits = race_with_limits(able, options)
