@@ -65,6 +65,10 @@ class Comparison:
 comparisons: list[Comparison] = []
 
 
+def rows_of(group: Group) -> list[Comparison]:
+    return [row for row in comparisons if row.group == group]
+
+
 def peer_title(contender: str) -> str:
     framework, *options = contender.split()
     return PEER_TITLES[f"{framework} compiled" if "compiled" in options else framework]
@@ -113,5 +117,5 @@ def _print_group(group: Group, rows: list[Comparison]) -> None:
 
 def print_summary() -> None:
     for group in Group:
-        if rows := [row for row in comparisons if row.group == group]:
+        if rows := rows_of(group):
             _print_group(group, rows)

@@ -20,8 +20,14 @@ def profile_of(call: Callable[[], Any]) -> list[tuple[str, float, float, float, 
             call()
             runs += 1
     assert profiler.profiler_result is not None
-    times = collections.defaultdict(list)
+    times, threads = collections.defaultdict(list), collections.defaultdict(set)
     for event, nanoseconds in with_own_times(profiler.profiler_result.events):
         name = event.name if event.category in ("Operator", "Compiled") else OUTSIDE_OPS
-        times[name, event.least_flops, event.bytes].append(nanoseconds / 1e9)
-    return [(*key, len(each) / runs, sum(each) / runs) for key, each in times.items()]
+        key = name, event.least_flops, event.bytes
+        times[key].append(nanoseconds / 1e9)
+        threads[key].add(event.thread)
+    # A batch's slices run side by side, each on one core.
+    return [
+        (*key, len(each) / runs, sum(each) / runs / len(threads[key]))
+        for key, each in times.items()
+    ]

@@ -11,7 +11,7 @@ from typing import Any
 import report
 from all_reduce import bench_all_reduce
 from chart import chart_of
-from comparisons import comparisons, print_summary
+from comparisons import Group, comparisons, print_summary, rows_of
 from compiling import bench_chain, bench_first_call, bench_scaling
 from distributed import bench_distributed
 from footprint import bench_import, bench_library_size
@@ -129,7 +129,7 @@ def write_results(sections: dict[str, Any], options: argparse.Namespace) -> None
         "versions": report.versions,
         "rounds": options.rounds,
         "failures": report.failures,
-        "comparisons": [row.as_json() for row in comparisons],
+        "comparisons": [row.as_json() for group in Group for row in rows_of(group)],
         "tables": sections,
     }
     options.out.mkdir(parents=True, exist_ok=True)
