@@ -103,9 +103,10 @@ double bytes_in(std::span<const Tensor> tensors) {
   return total;
 }
 
-double packed_bytes_in(const Op& op, Args args) {
+double unread_bytes_in(const Op& op, Args args) {
   const Named call(op, args);
-  return call.has("packed") ? bytes_in(call["packed"].tensors()) : 0;
+  if (!call.has("packed") || !call.tensor("packed").defined()) return 0;
+  return bytes_in(call[call.has("weight") ? "weight" : "y"].tensors());
 }
 
 void count_work(const Op& op, Args args, std::span<const Tensor> results) {
@@ -116,7 +117,7 @@ void count_work(const Op& op, Args args, std::span<const Tensor> results) {
     work.bytes *= 2;
   } else {
     for (const Value& value : args) work.bytes += bytes_in(value.tensors());
-    work.bytes -= packed_bytes_in(op, args);
+    work.bytes -= unread_bytes_in(op, args);
   }
   profiler::add_work(work);
 }

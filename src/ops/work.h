@@ -21,8 +21,8 @@ profiler::Work arithmetic_of(const Op& op, Args args, const Tensor& result);
 // An element that several indices share counts once.
 double bytes_in(std::span<const Tensor> tensors);
 
-// The bytes of a packed copy of a weight, which a kernel reads in place of the weight.
-double packed_bytes_in(const Op& op, Args args);
+// The bytes of a weight that the kernel leaves alone, since it reads a packed copy.
+double unread_bytes_in(const Op& op, Args args);
 
 // Adds a kernel's call to the profiler's innermost event, if that counts work.
 void count_work(const Op& op, Args args, std::span<const Tensor> results);

@@ -11,9 +11,11 @@ TensorList tensors_in(const Indices& slots, std::span<const Tensor> tensors) {
   return found;
 }
 
-// Less the bytes of packed weights, which the operands hold twice.
-profiler::Work arithmetic_in(const ir::Block& region, const ir::SymbolBindings& symbols) {
+// Less the bytes of the operands that it does not read.
+profiler::Work arithmetic_in(const ir::Block& region, const TensorList& operands,
+                             const ir::SymbolBindings& symbols) {
   const auto like = [&](const ir::Var* var) {
+    if (var->node() == nullptr) return operands[var->index()];
     return Tensor::storageless(symbols.apply(var->type.shape()), var->type.dtype());
   };
   profiler::Work work;
@@ -22,7 +24,7 @@ profiler::Work arithmetic_in(const ir::Block& region, const ir::SymbolBindings& 
     const ValueList args =
         arguments_of(node, symbols, [&](int slot) { return like(node.operand(slot)); });
     work += arithmetic_of(node.op(), args, like(node.result()));
-    work.bytes -= packed_bytes_in(node.op(), args);
+    work.bytes -= unread_bytes_in(node.op(), args);
   });
   return work;
 }
@@ -40,7 +42,7 @@ void count_work(const Plan& plan, const Step& step, std::span<const Tensor> tens
   }
   if (step.kind == Step::Kind::kFused) {
     results.back() = {};  // its scratch memory
-    profiler::add_work(arithmetic_in(step.instruction->node->region(), plan.symbols));
+    profiler::add_work(arithmetic_in(step.instruction->node->region(), operands, plan.symbols));
   }
   profiler::add_work({.bytes = bytes_in(operands) + bytes_in(results)});
 }

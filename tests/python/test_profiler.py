@@ -215,7 +215,11 @@ def test_a_fused_step_counts_its_product_and_its_weight_once():
     with sculler.no_grad():
         model(x)
         flops, _, moved = work_of(lambda: model(x))
-    assert (flops, moved) == (2 * 48 * 64 * 32, 4 * (48 * 64 + 64 * 32 + 32 + 48 * 32))
+    header = 16  # of the packed weight
+    assert (flops, moved) == (2 * 48 * 64 * 32, 4 * (48 * 64 + header + 64 * 32 + 32 + 48 * 32))
+    sculler.jit.save(model, "model", [sculler.static.InputSpec([48, 64])])
+    predictor = sculler.inference.create_predictor(sculler.inference.Config("model.json"))
+    assert work_of(lambda: predictor.run([x]))[2] == moved  # which keeps no plain weight
 
 
 def test_rates_are_in_the_table_and_the_trace_only_when_asked_for(tmp_path, capsys):
